@@ -47,6 +47,10 @@ class Plan:
     """Nodes that are or just were empty, to be used last lest a drain only swap two nodes."""
     homes: set[str] = field(default_factory=set)
     """Nodes that are to take the pods of a drain, and so must not be avoided."""
+    closed: set[str] = field(default_factory=set)
+    """Nodes that must take no pods while others are moved, because they are to sleep too."""
+    evict_now: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For each drain that moves its pods a few at a time, the UIDs whose turn it is."""
     unserved: dict[str, Why] = field(default_factory=dict)
     """Unschedulable pods for which nothing is woken, by namespace/name."""
     booked: dict[str, Booked] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """What the user asked for: a PowerPool and its EnergyPolicy, in numbers."""
 
+import math
 import sys
 from collections.abc import Mapping
 from datetime import UTC, tzinfo
@@ -55,6 +56,12 @@ class Drain(Struct, frozen=True):
     evictions_per_hour: int = 60
     payback_seconds: float = 3600
     """The time in which a move to thriftier nodes has to pay for itself."""
+    repacks: bool = False
+    """Whether pods are moved onto the cheapest set of nodes that holds them, as under Standard."""
+    spread_nodes: int = 2
+    """The fewest nodes on which a drain leaves replicas that ask to be spread."""
+    expendable_below: float = -math.inf
+    """Pods of a lower priority wake no node, and a drain keeps no room for them."""
 
 
 class Limits(Struct, frozen=True):
@@ -89,6 +96,8 @@ class PoolPolicy(Struct, frozen=True):
     rules: Rules | None = None
     tariffs: Tariffs = Tariffs()
     zone: tzinfo = UTC
+    startup_taints: tuple[str, ...] = ()
+    """The prefixes of further taint keys that the pool's nodes lose soon after a boot."""
     paused: Why | None = None
     """Why nothing may go to sleep. Waking goes on."""
 

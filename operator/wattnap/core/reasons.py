@@ -10,6 +10,7 @@ class Reason(StrEnum):
     EMPTY = "Empty"
     LIGHTLY_USED = "LightlyUsed"
     INEFFICIENT = "Inefficient"
+    REPACKED = "Repacked"
     WOULD_SLEEP = "WouldSleep"
     OVER_CAP = "OverCap"
     RULE_EVICTION = "RuleEviction"
@@ -51,6 +52,9 @@ class Reason(StrEnum):
     EVICTION_BUDGET = "EvictionBudget"
     NO_ROOM = "NoRoom"
     RECEIVING_PODS = "ReceivingPods"
+    SPREAD_REPLICAS = "SpreadReplicas"
+    NOT_WORTH_IT = "NotWorthIt"
+    MOVE_DID_NOT_HELP = "MoveDidNotHelp"
     BRAKE = "Brake"
     STALE_CACHE = "StaleCache"
     OBSERVE_ONLY = "ObserveOnly"
@@ -95,6 +99,8 @@ class Reason(StrEnum):
     UNCORDONED = "Uncordoned"
     DISRUPTION_BUDGET = "DisruptionBudget"
     DRAIN_TIMEOUT = "DrainTimeout"
+    DRAIN_STALLED = "DrainStalled"
+    VOLUMES_ATTACHED = "VolumesAttached"
     CHECK_FAILED = "CheckFailed"
     SHUTDOWN_TIMEOUT = "ShutdownTimeout"
     BOOT_TIMEOUT = "BootTimeout"
@@ -124,6 +130,7 @@ class Reason(StrEnum):
     # Why nothing is woken for a pending pod.
     RULE_CAP = "RuleCap"
     NO_NODE_FITS = "NoNodeFits"
+    EXPENDABLE = "Expendable"
     WAKE_DID_NOT_HELP = "WakeDidNotHelp"
 
 

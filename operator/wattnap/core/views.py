@@ -41,6 +41,14 @@ class PodView(Struct, frozen=True):
     """The UID of its controller."""
     blocks: str = ""
     """What it reads, as its annotation says."""
+    replacement: Needs | None = None
+    """What the pod that its controller would create in its place needs, if that differs."""
+    spreads_out: bool = False
+    """It asks, by a rule or by a preference, to run apart from other replicas."""
+    working_since: float | None = None
+    """When it began work that an eviction would throw away. None for a pod that serves."""
+    eviction_weight: float = 1
+    """How much its eviction disturbs, in multiples of an ordinary pod's."""
 
     @property
     def key(self) -> str:

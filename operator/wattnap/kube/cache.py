@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +22,8 @@ from wattnap.kube.watch import Watch
 
 PODS = "/api/v1/pods"
 
+T = TypeVar("T", bound=Object)
+
 
 def _same_metadata(old: Object, new: Object) -> bool:
     return replace(old.metadata, resource_version=new.metadata.resource_version) == new.metadata
@@ -36,7 +38,11 @@ class Cache:
     """The reader clears `inventory_changed` and `changed_nodes` when it has caught up."""
 
     def __init__(self, client: Client, on_change: Callable[[], None]) -> None:
+        self._client = client
         self._notify = on_change
+        self.forbidden: list[str] = []
+        """The plurals of the added kinds that `read_once` was not allowed to list."""
+        self._added: list[Watch[Any]] = []
         self.inventory_changed = True
         """A spec, or a node's labels or identity, changed."""
         self.changed_nodes: set[str] = set()
@@ -81,6 +87,25 @@ class Cache:
         self.jobs = Watch(client, JOBS, Job, self._on_job)
         self._watches += [self.jobs, Watch(client, CRON_JOBS, CronJob, self._on_cron_job)]
 
+    def watch(
+        self,
+        path: str,
+        shape: type[T],
+        on_change: Callable[[T | None, T | None], None],
+        *,
+        optional: bool = False,
+    ) -> Watch[T]:
+        """Follow one more collection. Call this before `run` or `read_once`."""
+
+        def changed(old: T | None, new: T | None) -> None:
+            on_change(old, new)
+            self._notify()
+
+        watch = Watch(self._client, path, shape, changed, optional=optional)
+        self._watches.append(watch)
+        self._added.append(watch)
+        return watch
+
     @property
     def synced(self) -> bool:
         return all(watch.synced for watch in self._watches)
@@ -105,7 +130,9 @@ class Cache:
             try:
                 await watch.read_once()
             except ApiError as error:
-                if error.status != 404:
+                if error.status == 403 and watch in self._added:
+                    self.forbidden.append(watch.path.rpartition("/")[2])
+                elif error.status != 404:
                     raise
 
     def settle(self) -> None:

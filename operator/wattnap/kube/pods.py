@@ -53,7 +53,14 @@ class PodTerm(Fields):
     namespace_selector: LabelSelector | None = None
 
 
+class WeightedTerm(Fields):
+    pod_affinity_term: PodTerm
+
+
 class PodAffinity(Fields):
+    preferred: tuple[WeightedTerm, ...] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
     required: tuple[PodTerm, ...] = field(
         default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
     )
@@ -106,6 +113,7 @@ class PodSpec(Fields):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     priority: int = 0
+    restart_policy: str = "Always"
     host_network: bool = False
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from wattnap.core.needs import Alternatives, HostPort, Needs, PodTerm, Spread, Toleration
 from wattnap.core.views import BLOCKS, INDEX, PodView
-from wattnap.kube import pods, selectors
+from wattnap.kube import disruption, pods, selectors
 from wattnap.kube.objects import Meta
 from wattnap.kube.pins import is_daemon, pin
 from wattnap.kube.pods import DaemonSet, Pod, PodSpec
@@ -38,6 +38,9 @@ def pod_view(pod: Pod, storage: Storage) -> PodView:
         owner=owner.uid if (owner := meta.controller) else "",
         nominated_node=pod.status.nominated_node_name,
         blocks=blocks_of(meta),
+        spreads_out=disruption.spreads_out(pod),
+        working_since=disruption.working_since(pod),
+        eviction_weight=disruption.eviction_weight(pod),
     )
 
 

@@ -30,6 +30,8 @@ _WATCH_SECONDS = 30
 _OVERDUE_SECONDS = 10
 _BETWEEN_PAUSES = 50
 _GONE = 410
+_NOT_FOUND = 404
+_INSTALLED_YET_SECONDS = 15
 _CACHED = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 """Lets the server list from the cache that feeds its watches. Version 0 would forgo the pages."""
 
@@ -95,11 +97,14 @@ class Watch(Generic[T]):
         params: Mapping[str, str] | None = None,
         *,
         large: bool = False,
+        optional: bool = False,
         shrink: Callable[[T], None] = lambda _: None,
     ) -> None:
         """A `large` collection is first listed from the server's cache, which spares etcd. Any
         further list is consistent, so that what is known never goes back in time. `shrink` gets
-        each object as soon as it is decoded."""
+        each object as soon as it is decoded. An `optional` collection is empty for as long as
+        the server does not serve it, as when its CRD is not installed."""
+        self._optional = optional
         self._first_list = _CACHED if large else {}
         self._list_options = {"timeout": _PAGE_TIMEOUT} if large else {}
         self._shrink = shrink
@@ -132,6 +137,10 @@ class Watch(Generic[T]):
                 await self._follow()
                 pause = 0.0
             except (ApiError, msgspec.DecodeError) as error:
+                if self._optional and getattr(error, "status", None) == _NOT_FOUND:
+                    self._take_as_empty()
+                    await asyncio.sleep(_INSTALLED_YET_SECONDS)
+                    continue
                 self._failing = True
                 # A lost connection can be resumed from the same version. Anything else relists,
                 # silence too: the next watch might connect, pass for fresh and stay as silent.
@@ -146,6 +155,13 @@ class Watch(Generic[T]):
         """Fill `items` without following them."""
         self._first_list = {}
         await self._relist()
+
+    def _take_as_empty(self) -> None:
+        self._version = ""
+        for key in list(self.items):
+            self._on_change(self.items.pop(key), None)
+        self.synced = True
+        self._heard()
 
     async def _relist(self) -> None:
         params, self._first_list = self._params | self._first_list, {}

@@ -42,6 +42,8 @@ class Device:
     busy: bool = False
     """A write or a command is under way. `state` may then be ahead of what is stored."""
     obstacle: Why | None = None
+    evict_now: frozenset[str] | None = None
+    """The UIDs of the pods of its drain whose turn it is. None stands for all."""
     commanded_at: float = 0
     """When the last power command returned."""
     owners: Mapping[str, str] = field(default_factory=dict)

@@ -12,15 +12,15 @@ from wattnap.core.power import ASSUMED_PROFILE
 from wattnap.core.proving import wants_orders
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.state import DeviceState, Phase
-from wattnap.core.views import NodeView, PodView, node_view
+from wattnap.core.views import NodeView, node_view
 from wattnap.kube import nodes
 from wattnap.kube.cache import Cache
 from wattnap.kube.marks import cordon_of
 from wattnap.kube.objects import Node
-from wattnap.kube.requests import amounts
 from wattnap.live.device import Device, first_state
 from wattnap.live.inventory import Inventory, resolve
 from wattnap.live.link import Access, Link
+from wattnap.live.node_fit import NodeFit
 from wattnap.live.objections import objection
 
 _ALWAYS_AWAKE = DeviceState()
@@ -43,6 +43,7 @@ class Fleet:
         self.views: dict[str, NodeView] = {}
         self.policy: dict[str, PoolPolicy] = {}
         self.observe_only = access.observe_only
+        self.fit = NodeFit(cache)
         self._cache = cache
         self._access = access
         self._own_node = own_node
@@ -153,13 +154,13 @@ class Fleet:
         usable = node.ready if running else wakeable and state.phase is not Phase.FAILED
         self.views[name] = node_view(
             name,
-            dict(amounts(node.status.allocatable)) | dict(state.resources),
-            self._pods(node),
+            self.fit.allocatable(node, state),
+            self.fit.pods(node),
             pool=pool,
             state=state,
             profile=profile,
             labels=node.metadata.labels,
-            taints=nodes.lasting_taints(node, awake=running),
+            taints=self.fit.taints(node, state, self.policy.get(pool)),
             usable=usable and not state.in_test and cordon_of(node) is not Cordon.THEIRS,
             blocker=nodes.blocker(node) or blocker,
             hold=nodes.hold(node),
@@ -185,16 +186,3 @@ class Fleet:
             limits = self.policy[pool].limits if pool else Limits()
             known = self._objections[device.name] = basis, objection(device, node, limits)
         return known[1]
-
-    def _pods(self, node: Node) -> list[PodView]:
-        """Its pods, and those that DaemonSets have yet to give it."""
-        meta, cache = node.metadata, self._cache
-        pods = cache.pods_on(meta.name)
-        owners = (cache.pods.items[pod.key].metadata.controller for pod in pods if pod.daemon)
-        present = {owner.uid for owner in owners if owner}
-        taints = nodes.lasting_taints(node, awake=False)
-        return pods + [
-            daemon
-            for uid, daemon in cache.daemons.items()
-            if uid not in present and daemon.needs.suits(meta.name, meta.labels, taints)
-        ]

@@ -69,7 +69,8 @@ class Stepper:
                     move = Step(device.state, next_look=patient.next_look + late)
         else:
             move = step_equipment(device.state, seen, order, now)
-        if move.command is Command.EVICT and not steered:
+        device.evict_now = plan.evict_now.get(name)
+        if move.command is Command.EVICT and (not steered or device.evict_now == frozenset()):
             # The evicted pods must not land on the empty nodes, whose taints are on their way.
             move = Step(device.state, next_look=now + 1)
         if node and (move.state.in_test or REQUEST in node.metadata.annotations):
