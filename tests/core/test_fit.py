@@ -1,5 +1,7 @@
 """Where a pod fits. The expected values follow kube-scheduler's filters."""
 
+from collections import deque
+
 import pytest
 
 from support.views import node, only, pod, pods, sleeper, term
@@ -107,3 +109,39 @@ def test_a_spread_counts_no_terminating_pod_and_none_for_an_empty_selector():
     assert homes(pod(spreads=(Spread(term("host"), 1),)), node("a", [leaving]), node("b")) == "ab"
     empty = Spread(PodTerm("host", (), ("default",)), 1)
     assert homes(pod(spreads=(empty,)), node("a", pods(2)), node("b")) == "ab"
+
+
+def test_a_closed_node_admits_no_pod_until_it_is_reopened():
+    only_node = node("a")
+    trial = Trial([only_node])
+    trial.close(only_node)
+    assert not trial.admits(only_node, pod())
+    assert trial.pour(only_node, deque(pods(2)), 2) == []
+    trial.reopen(only_node)
+    assert trial.admits(only_node, pod())
+
+
+@pytest.mark.parametrize("honor_taints", [True, False])
+def test_a_closed_node_is_no_domain_of_a_spread_that_honors_taints(honor_taints):
+    busy, empty = node("a", [pod()]), node("b")
+    guest, trial = (
+        pod(spreads=(Spread(term("host"), 1, 1, True, honor_taints),)),
+        Trial([busy, empty]),
+    )
+    assert not trial.admits(busy, guest)
+    trial.close(empty)
+    assert trial.admits(busy, guest) == honor_taints
+    trial.reopen(empty)
+    assert not trial.admits(busy, guest)
+
+
+def test_the_pods_of_a_closed_node_do_not_count_in_its_zone():
+    nodes = full, beside, _ = node("a", pods(2), zone="x"), node("b", zone="x"), node("c", zone="y")
+    guest, trial = pod(spreads=(Spread(term("zone"), 1, honor_taints=True),)), Trial(nodes)
+    trial.close(full)
+    assert trial.admits(beside, guest)
+    trial.remove(full, full.pods[0])
+    trial.reopen(full)
+    assert not trial.admits(beside, guest)
+    trial.remove(full, full.pods[1])
+    assert trial.admits(beside, guest)

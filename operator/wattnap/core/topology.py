@@ -10,27 +10,61 @@ from wattnap.core.views import NodeView, PodView
 
 
 class _Tally:
-    """Counts some pods in each domain of some nodes."""
+    """Counts some pods in each domain."""
 
-    def __init__(
-        self,
-        key: str,
-        counts: Callable[[PodView], bool],
-        covers: Callable[[NodeView], bool] = lambda _: True,
-        domains: Iterable[str] = (),
-    ) -> None:
-        """`domains` are in the tally even if they have none of the pods."""
-        self._key, self._counts, self._covers = key, counts, covers
-        self.by_domain: Counter[str] = Counter(dict.fromkeys(domains, 0))
-        self._least: int | None = None
+    def __init__(self, key: str, counts: Callable[[PodView], bool]) -> None:
+        self._key, self._counts = key, counts
+        self.by_domain: Counter[str] = Counter()
 
-    def add(self, node: NodeView, pods: Collection[PodView], sign: int = 1) -> None:
-        if self._key in node.labels and self._covers(node):
-            self.by_domain[node.labels[self._key]] += sign * sum(map(self._counts, pods))
-            self._least = None
+    def add(self, node: NodeView, pods: Collection[PodView], times: int = 1) -> None:
+        if self._key in node.labels:
+            self.by_domain[node.labels[self._key]] += times * sum(map(self._counts, pods))
 
     def beside(self, node: NodeView) -> int:
         return self.by_domain[node.labels[self._key]] if self._key in node.labels else 0
+
+
+class _Domains:
+    """The nodes that a topology spread covers. Most applications have them in common."""
+
+    def __init__(self, key: str, nodes: Iterable[NodeView]) -> None:
+        self.of_node = {node.name: node.labels[key] for node in nodes}
+        self.sizes = Counter(self.of_node.values())
+
+
+class _SpreadTally(_Tally):
+    """Counts the pods of a topology spread, on the nodes that it covers and that are open."""
+
+    def __init__(self, key: str, counts: Callable[[PodView], bool], domains: _Domains) -> None:
+        super().__init__(key, counts)
+        self.by_domain = Counter(dict.fromkeys(domains.sizes, 0))
+        self._domains = domains
+        self._by_node: Counter[str] = Counter()
+        self._closed: set[str] = set()
+        self._closed_in: Counter[str] = Counter()
+        self._least: int | None = None
+
+    def add(self, node: NodeView, pods: Collection[PodView], times: int = 1) -> None:
+        domain = self._domains.of_node.get(node.name)
+        if domain is not None and (count := times * sum(map(self._counts, pods))):
+            self._by_node[node.name] += count
+            if node.name not in self._closed:
+                self.by_domain[domain] += count
+                self._least = None
+
+    def leave_out(self, closed: set[str]) -> None:
+        """Count as if these nodes, and no others, did not exist."""
+        if closed == self._closed:
+            return
+        for name in closed ^ self._closed:
+            if (domain := self._domains.of_node.get(name)) is not None:
+                sign = 1 if name in closed else -1
+                self.by_domain[domain] -= sign * self._by_node[name]
+                self._closed_in[domain] += sign
+        for domain, count in self._closed_in.items():
+            if count == self._domains.sizes[domain]:
+                self.by_domain.pop(domain, None)
+        self._closed, self._least = set(closed), None
 
     def least(self) -> int:
         if self._least is None:
@@ -44,10 +78,13 @@ class Topology:
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._nodes = nodes
         self._pods = PodIndex(nodes)
-        self._moves: list[tuple[NodeView, PodView, int]] = []
+        self.closed: set[str] = set()
+        """The names of the nodes that count as cordoned."""
+        self._moves: dict[Hashable, tuple[NodeView, PodView, int]] = {}
         self._tallies: dict[Hashable, _Tally] = {}
+        self._spreads: dict[tuple[Spread, Needs], _SpreadTally] = {}
         self._counting: TermIndex[_Tally] = TermIndex()
-        self._domains: dict[Hashable, set[str]] = {}
+        self._domains: dict[Hashable, _Domains] = {}
         self._repelled: dict[PodTerm, dict[str | None, int]] = {}
         self._repelling: TermIndex[PodTerm] = TermIndex()
         for node in nodes:
@@ -56,10 +93,14 @@ class Topology:
 
     def move(self, node: NodeView, pod: PodView, sign: int) -> None:
         """Put the pod on the node, or with sign -1, take it off."""
-        self._moves.append((node, pod, sign))
+        # The key holds all that a tally reads of a pod, so a move and its reverse cancel out.
+        key = (node.name, pod.namespace, id(pod.labels), pod.terminating)
+        earlier = self._moves.pop(key, None)
+        if net := sign + (earlier[2] if earlier else 0):
+            self._moves[key] = (node, pod, net)
         if pod.needs.anti_affinity:
             self._repel(node, pod.needs.anti_affinity, sign)
-        if self._tallies:
+        if self._tallies or self._spreads:
             for tally in self._counting.near(pod.labels):
                 tally.add(node, (pod,), sign)
 
@@ -105,13 +146,15 @@ class Topology:
         term = spread.term
         if term.topology_key not in node.labels:
             return False
-        tally = self._tallies.get((spread, pod.needs)) or self._spreading(pod.needs, spread)
+        tally = self._spreads.get((spread, pod.needs)) or self._spreading(pod.needs, spread)
+        if spread.honor_taints:
+            tally.leave_out(self.closed)
         least = tally.least() if len(tally.by_domain) >= spread.min_domains else 0
         return tally.beside(node) + _selects(term, pod) - least <= spread.max_skew
 
-    def _spreading(self, needs: Needs, spread: Spread) -> _Tally:
+    def _spreading(self, needs: Needs, spread: Spread) -> _SpreadTally:
         term, key = spread.term, spread.term.topology_key
-        # All that `_in_spread` reads. Most applications have it in common.
+        # All that `_in_spread` reads.
         scope = (
             key,
             tuple(each.term.topology_key for each in needs.spreads),
@@ -120,31 +163,31 @@ class Topology:
         )
         if scope not in self._domains:
             covered = (node for node in self._nodes if _in_spread(needs, spread, node))
-            self._domains[scope] = {node.labels[key] for node in covered}
-        tally = _Tally(
+            self._domains[scope] = _Domains(key, covered)
+        tally = self._spreads[spread, needs] = _SpreadTally(
             key,
             # The scheduler counts no pod for an empty selector.
             lambda other: bool(term.selector) and not other.terminating and _selects(term, other),
-            lambda other: _in_spread(needs, spread, other),
             self._domains[scope],
         )
-        return self._start((spread, needs), term, tally)
+        self._start(term, tally)
+        return tally
 
     def _matching(self, key: str, terms: tuple[PodTerm, ...]) -> _Tally:
-        return self._tallies.get((key, terms)) or self._start(
-            (key, terms), terms[0], _Tally(key, lambda pod: all(_selects(t, pod) for t in terms))
-        )
+        if (tally := self._tallies.get((key, terms))) is None:
+            tally = _Tally(key, lambda pod: all(_selects(term, pod) for term in terms))
+            self._tallies[key, terms] = tally
+            self._start(terms[0], tally)
+        return tally
 
-    def _start(self, name: Hashable, term: PodTerm, tally: _Tally) -> _Tally:
+    def _start(self, term: PodTerm, tally: _Tally) -> None:
         """The tally must count no pod that the term does not select."""
-        self._tallies[name] = tally
         self._counting.add(term, tally)
         for node in self._pods.hosts(term):
             tally.add(node, node.pods)
-        for node, pod, sign in self._moves:
+        for node, pod, times in self._moves.values():
             if _selects(term, pod):
-                tally.add(node, (pod,), sign)
-        return tally
+                tally.add(node, (pod,), times)
 
 
 def _selects(term: PodTerm, pod: PodView) -> bool:

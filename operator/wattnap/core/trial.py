@@ -14,6 +14,14 @@ class Trial:
         self._free: dict[str, Resources] = {}
         self._ports: dict[str, list[HostPort]] = {}
 
+    def close(self, node: NodeView) -> None:
+        """Treat the node as cordoned. It admits no pod, and a topology spread that honors taints
+        counts neither the node nor its pods."""
+        self._topology.closed.add(node.name)
+
+    def reopen(self, node: NodeView) -> None:
+        self._topology.closed.discard(node.name)
+
     def room(self, node: NodeView) -> Resources:
         return self._free.get(node.name, node.free)
 
@@ -25,6 +33,8 @@ class Trial:
         """Move the first of these pods, which have equal needs, onto the node while they fit."""
         needs = pods[0].needs
         moved: list[PodView] = []
+        if node.name in self._topology.closed:
+            return moved
         if needs.host_ports or not self._topology.ignores(needs):
             while pods and len(moved) < at_most and self.admits(node, pods[0]):
                 moved.append(pods.popleft())
@@ -42,7 +52,7 @@ class Trial:
 
     def admits(self, node: NodeView, pod: PodView) -> bool:
         needs = pod.needs
-        if not how_many(needs.requests, self.room(node), 1):
+        if node.name in self._topology.closed or not how_many(needs.requests, self.room(node), 1):
             return False
         for wanted in needs.host_ports:
             if any(map(wanted.clashes, self._ports.get(node.name, node.host_ports))):
