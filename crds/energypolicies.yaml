@@ -132,10 +132,145 @@ spec:
                 type: string
               drain:
                 properties:
+                  preset:
+                    default: Cautious
+                    description: Which pods may be moved. Cautious leaves every pod that has an emptyDir,
+                      an attached volume or a resource claim. Standard moves those where they are shown
+                      to fit, and the contents of their emptyDir and ephemeral volumes are lost.
+                    enum:
+                    - Cautious
+                    - Standard
+                    type: string
+                  pods:
+                    description: Exceptions to the preset. The first rule that matches a pod counts, and
+                      a rule matches if all the keys that it gives do.
+                    items:
+                      properties:
+                        namespaces:
+                          items:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                          description: The pod is in one of these namespaces.
+                        ownerKinds:
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          description: The pod's controller is of one of these kinds. A Deployment's pods
+                            match both Deployment and ReplicaSet, a CronJob's both CronJob and Job, and
+                            a pod without a controller matches Pod.
+                        selector:
+                          properties:
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that a pod must all have.
+                              type: object
+                            matchExpressions:
+                              description: Requirements that a pod's labels must all meet.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    items:
+                                      type: string
+                                    maxItems: 5000
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - fieldPath: .values
+                                  message: must be given for In and NotIn, and left out otherwise
+                                  rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                    > 0)
+                              maxItems: 16
+                              type: array
+                          type: object
+                          description: The pod has these labels.
+                        action:
+                          description: Evict lets a drain move pods that the preset would leave. It does
+                            not override a do-not-evict annotation or a local PersistentVolume. Keep never
+                            moves them.
+                          enum:
+                          - Evict
+                          - Keep
+                          type: string
+                      required:
+                      - action
+                      type: object
+                    maxItems: 64
+                    type: array
+                  windows:
+                    description: The weekly periods, in the pool's time zone, in which pods may be evicted.
+                      By default at any time. Empty nodes also sleep outside them.
+                    items:
+                      properties:
+                        days:
+                          description: The days it begins on. By default all.
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          type: array
+                        from:
+                          description: Its start, as "08:00".
+                          pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                        to:
+                          description: Its end, which is on the next day unless it is after the start.
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 64
+                    type: array
+                  minSpreadNodes:
+                    default: 2
+                    description: The fewest nodes on which a drain leaves replicas that ask to be spread.
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                  expendableBelowPriority:
+                    type: integer
+                    description: Pods of a lower priority wake no node, and a drain keeps no room for
+                      them. By default -10 under Standard. Under Cautious, no pod is expendable by default.
                   maxUtilizationPercent:
                     default: 50
-                    description: A node counts as lightly used while its pods request at most this share
-                      of each resource.
+                    description: 'A node counts as lightly used while its pods request at most this share
+                      of each resource. This is not consulted under Standard with the placement Energy
+                      or Locality and a paybackTime above 0s: watts alone then choose which nodes are
+                      emptied.'
                     maximum: 100
                     minimum: 0
                     type: integer

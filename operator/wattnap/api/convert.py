@@ -66,6 +66,9 @@ def to_pool_policy(
             max_utilization=policy.drain.max_utilization_percent / 100,
             evictions_per_hour=policy.drain.max_evictions_per_hour,
             payback_seconds=seconds(policy.drain.payback_time),
+            repacks=policy.drain.preset == "Standard",
+            spread_nodes=policy.drain.min_spread_nodes,
+            expendable_below=policy.drain.expendable_below,
         ),
         limits=Limits(
             drain_seconds=seconds(pool.drain_timeout),

@@ -1,17 +1,20 @@
 """EnergyPolicy: when nodes sleep."""
 
-from typing import Literal
+import math
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from wattnap.api.fields import Duration, Name, is_positive
+from wattnap.api.fields import Duration, LabelRequirement, LabelSelector, Name, is_positive
 from wattnap.api.model import Check, Column, Kind, Model, Status
 from wattnap.api.rules import UNIQUE_NAMES, RampSpec, RuleSpec, RuleStatus
+from wattnap.api.weekly import Window
 from wattnap.core.wear import MOST_CYCLES_PER_DAY
 
 DEFAULT_TARGET_WAIT = "30s"
 DEFAULT_MIN_AWAKE_TIME = "10m"
 DEFAULT_CYCLES_PER_DAY = 24
+STANDARD_EXPENDABLE_BELOW = -10
 
 
 def _only_for(field: str, strategy: str) -> Check:
@@ -72,13 +75,70 @@ class SleepSpec(Model):
     )
 
 
+class PodSelector(LabelSelector):
+    match_labels: dict[str, str] = Field({}, description="Labels that a pod must all have.")
+    match_expressions: list[LabelRequirement] = Field(
+        [], max_length=16, description="Requirements that a pod's labels must all meet."
+    )
+
+
+class PodRuleSpec(Model):
+    namespaces: list[Name] | None = Field(
+        None, min_length=1, max_length=256, description="The pod is in one of these namespaces."
+    )
+    owner_kinds: list[Annotated[str, Field(min_length=1, max_length=63)]] | None = Field(
+        None,
+        min_length=1,
+        max_length=32,
+        description="The pod's controller is of one of these kinds. A Deployment's pods match "
+        "both Deployment and ReplicaSet, a CronJob's both CronJob and Job, and a pod without a "
+        "controller matches Pod.",
+    )
+    selector: PodSelector | None = Field(None, description="The pod has these labels.")
+    action: Literal["Evict", "Keep"] = Field(
+        description="Evict lets a drain move pods that the preset would leave. It does not "
+        "override a do-not-evict annotation or a local PersistentVolume. Keep never moves them."
+    )
+
+
 class DrainSpec(Model):
+    preset: Literal["Cautious", "Standard"] = Field(
+        "Cautious",
+        description="Which pods may be moved. Cautious leaves every pod that has an emptyDir, an "
+        "attached volume or a resource claim. Standard moves those where they are shown to fit, "
+        "and the contents of their emptyDir and ephemeral volumes are lost.",
+    )
+    pods: list[PodRuleSpec] = Field(
+        [],
+        max_length=64,
+        description="Exceptions to the preset. The first rule that matches a pod counts, and a "
+        "rule matches if all the keys that it gives do.",
+    )
+    windows: list[Window] = Field(
+        [],
+        max_length=64,
+        description="The weekly periods, in the pool's time zone, in which pods may be evicted. "
+        "By default at any time. Empty nodes also sleep outside them.",
+    )
+    min_spread_nodes: int = Field(
+        2,
+        ge=1,
+        le=100_000,
+        description="The fewest nodes on which a drain leaves replicas that ask to be spread.",
+    )
+    expendable_below_priority: int | None = Field(
+        None,
+        description="Pods of a lower priority wake no node, and a drain keeps no room for them. "
+        f"By default {STANDARD_EXPENDABLE_BELOW} under Standard. Under Cautious, no pod is "
+        "expendable by default.",
+    )
     max_utilization_percent: int = Field(
         50,
         ge=0,
         le=100,
         description="A node counts as lightly used while its pods request at most this share "
-        "of each resource.",
+        "of each resource. This is not consulted under Standard with the placement Energy or "
+        "Locality and a paybackTime above 0s: watts alone then choose which nodes are emptied.",
     )
     max_evictions_per_hour: int = Field(
         60, ge=0, le=1_000_000, description="For each pool. With 0, only empty nodes sleep."
@@ -88,6 +148,12 @@ class DrainSpec(Model):
         description="Under Energy and Locality, pods are moved to thriftier nodes if that pays "
         "for its boots and evictions within this time. With 0s, they never are.",
     )
+
+    @property
+    def expendable_below(self) -> float:
+        if self.expendable_below_priority is not None:
+            return self.expendable_below_priority
+        return STANDARD_EXPENDABLE_BELOW if self.preset == "Standard" else -math.inf
 
 
 class PolicySpec(Model):

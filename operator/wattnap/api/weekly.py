@@ -4,7 +4,7 @@ An hour that the clocks repeat has its value twice, and one that they skip has n
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import pairwise
@@ -42,13 +42,16 @@ def known_zone(name: str) -> str:
 Zone = Annotated[str, Field(max_length=64), AfterValidator(known_zone)]
 
 
-class Period(Model):
+class Window(Model):
     days: list[Day] = Field([], max_length=7, description="The days it begins on. By default all.")
     from_: str = Field(alias="from", pattern=f"^{_CLOCK}$", description='Its start, as "08:00".')
     to: str = Field(
         pattern=f"^({_CLOCK}|24:00)$",
         description="Its end, which is on the next day unless it is after the start.",
     )
+
+
+class Period(Window):
     value: float = Field(description="The value in this period.")
 
 
@@ -70,13 +73,7 @@ class WeeklySpec(Model):
         return periods
 
     def pieces(self, start: float, end: float) -> Iterator[Piece]:
-        week = list(self._week())
-        for begins, ends, offset in _stretches(ZoneInfo(self.time_zone), start, end):
-            monday = math.floor((begins + offset - _FIRST_MONDAY) / _WEEK) * _WEEK
-            for origin in range(monday + _FIRST_MONDAY - offset, math.ceil(ends), _WEEK):
-                for since, until, value in week:
-                    if origin + until > begins and origin + since < ends:
-                        yield max(origin + since, begins), min(origin + until, ends), value
+        return _repeated(list(self._week()), self.time_zone, start, end)
 
     def _week(self) -> Iterator[Piece]:
         covered = 0
@@ -89,7 +86,33 @@ class WeeklySpec(Model):
             yield covered, _WEEK, self.default
 
 
-def _spans(periods: list[Period]) -> list[tuple[int, int, int]]:
+def open_times(
+    windows: Sequence[Window], zone: str, start: float, end: float
+) -> list[tuple[float, float]]:
+    """Return the times between `start` and `end` that lie in any of the windows, in order.
+
+    Windows may overlap. Those that overlap or touch are joined.
+    """
+    week = [(since, until, 1.0) for since, until, _ in _spans(windows)]
+    joined: list[tuple[float, float]] = []
+    for since, until, _ in sorted(_repeated(week, zone, start, end)):
+        if joined and since <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], until)
+        else:
+            joined.append((since, until))
+    return joined
+
+
+def _repeated(week: Sequence[Piece], zone: str, start: float, end: float) -> Iterator[Piece]:
+    for begins, ends, offset in _stretches(ZoneInfo(zone), start, end):
+        monday = math.floor((begins + offset - _FIRST_MONDAY) / _WEEK) * _WEEK
+        for origin in range(monday + _FIRST_MONDAY - offset, math.ceil(ends), _WEEK):
+            for since, until, value in week:
+                if origin + until > begins and origin + since < ends:
+                    yield max(origin + since, begins), min(origin + until, ends), value
+
+
+def _spans(periods: Sequence[Window]) -> list[tuple[int, int, int]]:
     """Each start and end in seconds from Monday's midnight, with the period's index."""
     spans = []
     for index, period in enumerate(periods):
