@@ -17,6 +17,7 @@ from wattnap.core.work import WorkEvent
 if TYPE_CHECKING:
     from wattnap.core.data import Catalog
 
+HOSTNAME = "kubernetes.io/hostname"
 BLOCKS = "wattnap.io/blocks"
 INDEX = "{index}"
 """In that annotation, it stands for the pod's index in an Indexed Job."""
@@ -44,7 +45,9 @@ class PodView(Struct, frozen=True):
     replacement: Needs | None = None
     """What the pod that its controller would create in its place needs, if that differs."""
     spreads_out: bool = False
-    """It asks, by a rule or by a preference, to run apart from other replicas."""
+    apart: PodTerm | None = None
+    """The replicas from which it asks to run apart, by a rule or by a preference."""
+    ready: bool = True
     working_since: float | None = None
     """When it began work that an eviction would throw away. None for a pod that serves."""
     eviction_weight: float = 1

@@ -1,6 +1,9 @@
 """Reads from a pod how much its eviction would disturb."""
 
-from wattnap.core.needs import selects
+from functools import lru_cache
+
+from wattnap.core.needs import PodTerm, Selector, selects
+from wattnap.core.views import HOSTNAME
 from wattnap.kube.pods import Pod
 from wattnap.kube.selectors import from_label_selector
 
@@ -11,14 +14,30 @@ _LIGHTEST, _HEAVIEST = 0.5, 10
 
 
 def spreads_out(pod: Pod) -> bool:
-    """Whether a spread or an anti-affinity of the pod, hard or soft, selects the pod itself."""
-    spec = pod.spec
+    return apart(pod) is not None
+
+
+def apart(pod: Pod) -> PodTerm | None:
+    """Return the first spread or anti-affinity, hard or soft, that selects the pod itself."""
+    spec, meta = pod.spec, pod.metadata
     selectors = [spread.label_selector for spread in spec.topology_spread_constraints]
-    if apart := spec.affinity and spec.affinity.pod_anti_affinity:
-        terms = (*apart.required, *(each.pod_affinity_term for each in apart.preferred))
+    if anti := spec.affinity and spec.affinity.pod_anti_affinity:
+        terms = (*anti.required, *(each.pod_affinity_term for each in anti.preferred))
         selectors += [term.label_selector for term in terms]
-    converted = map(from_label_selector, selectors)
-    return any(each is not None and selects(each, pod.metadata.labels) for each in converted)
+    for selector in map(from_label_selector, selectors):
+        if selector is not None and selects(selector, meta.labels):
+            return _replicas(meta.namespace, selector)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _replicas(namespace: str, selector: Selector) -> PodTerm:
+    """The cache lets all the replicas share one object."""
+    return PodTerm(HOSTNAME, selector, (namespace,))
+
+
+def is_ready(pod: Pod) -> bool:
+    return any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
 
 
 def working_since(pod: Pod) -> float | None:
@@ -34,6 +53,8 @@ def eviction_weight(pod: Pod) -> float:
     """
     owner = pod.metadata.controller
     weight = _STATEFUL_WEIGHT if owner and owner.kind == "StatefulSet" else 1
-    # The API server accepts only a 32-bit integer here.
-    cost = int(pod.metadata.annotations.get(_DELETION_COST, 0))
+    try:
+        cost = int(pod.metadata.annotations.get(_DELETION_COST, "0")[:11])
+    except ValueError:
+        cost = 0
     return min(max(weight + cost / _DELETION_COST_PER_POD, _LIGHTEST), _HEAVIEST)
