@@ -586,6 +586,26 @@ spec:
                   type: integer
                 type: object
                 description: The node's extended resources before it slept.
+              fromDrivers:
+                additionalProperties:
+                  type: integer
+                type: object
+                description: The node's attach limits, storage capacity and devices before it slept.
+              taints:
+                items:
+                  type: string
+                type: array
+                description: Keys of its taints before its last boot.
+              newTaints:
+                items:
+                  type: string
+                type: array
+                description: Keys of those gained since, at boot.
+              startupTaints:
+                items:
+                  type: string
+                type: array
+                description: Keys of the taints that it was seen to lose soon after a boot.
               draining:
                 items:
                   type: string

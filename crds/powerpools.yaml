@@ -206,6 +206,15 @@ spec:
                 default: false
                 description: No node sleeps before it has passed `wattnap devices test`.
                 type: boolean
+              startupTaints:
+                description: Keys, or prefixes of keys, of the taints that nodes lose soon after a boot.
+                  They add to the well-known ones.
+                items:
+                  maxLength: 317
+                  minLength: 1
+                  type: string
+                maxItems: 32
+                type: array
             required:
             - nodeSelector
             - policy

@@ -156,6 +156,14 @@ class DeviceStatus(Status):
     resources: dict[str, int] | None = Field(
         None, description="The node's extended resources before it slept."
     )
+    from_drivers: dict[str, int] | None = Field(
+        None, description="The node's attach limits, storage capacity and devices before it slept."
+    )
+    taints: list[str] | None = Field(None, description="Keys of its taints before its last boot.")
+    new_taints: list[str] | None = Field(None, description="Keys of those gained since, at boot.")
+    startup_taints: list[str] | None = Field(
+        None, description="Keys of the taints that it was seen to lose soon after a boot."
+    )
     draining: list[str] | None = Field(None, description="UIDs of the pods that a drain moves.")
     depth: str | None = Field(None, description="How deep this sleep is, unless it is PowerOff.")
     slept_seconds: list[float] | None = Field(None, description="Its last sleeps, to pick a depth.")

@@ -1,6 +1,6 @@
 """PowerPool: which nodes are managed, and within which limits."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -54,6 +54,12 @@ class PoolSpec(Model):
     bookings: BookingLimits = Field(BookingLimits(), description="Bounds each Booking.")
     require_test: bool = Field(
         False, description="No node sleeps before it has passed `wattnap devices test`."
+    )
+    startup_taints: list[Annotated[str, Field(min_length=1, max_length=317)]] = Field(
+        [],
+        max_length=32,
+        description="Keys, or prefixes of keys, of the taints that nodes lose soon after a boot. "
+        "They add to the well-known ones.",
     )
 
     checks = (

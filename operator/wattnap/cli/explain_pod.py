@@ -54,6 +54,7 @@ async def explain_pod(client: Client, namespace: str, name: str) -> Json:
         "message": message,
         # Caps and back-offs live in the running operator, so its word on them is passed on.
         "rulesInForce": status.get("rules") or [],
+        "unmodelled": view.needs.unmodelled or None,
         "lastEvent": last and f"{last['reason']}: {last['message']}",
     }
 
@@ -93,6 +94,8 @@ def _as_wakeable(survey: Survey, view: NodeView) -> NodeView:
 
 def render_pod(result: Json) -> str:
     lines = [f"pod {result['pod']}: {result['message']}."]
+    if result["unmodelled"]:
+        lines.append(f"  It uses {result['unmodelled']}. Wattnap does not model that.")
     if result["rulesInForce"]:
         lines.append("  Its pool has rules in force, whose caps may hold a wake back.")
     if result["lastEvent"]:

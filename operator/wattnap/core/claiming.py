@@ -7,6 +7,7 @@ from functools import partial
 
 from wattnap.core.draft import Draft
 from wattnap.core.packing import Group, Placed, cover, fill, weigh
+from wattnap.core.startup import once_started
 from wattnap.core.state import Phase
 from wattnap.core.views import NodeView
 from wattnap.core.waking import SOONEST_FIRST, wake_price, wake_rank
@@ -80,7 +81,7 @@ def _tiers(draft: Draft) -> list[list[NodeView]]:
         nodes = draft.usable(phase)
         coming += [node for node in nodes if node.name in draft.wanted]
         tiers.append([node for node in nodes if node.name not in draft.wanted])
-    return tiers
+    return [once_started(draft, tier) for tier in tiers]
 
 
 def _top_up(draft: Draft, nodes: list[NodeView], linked: list[Group]) -> None:

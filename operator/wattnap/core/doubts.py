@@ -4,6 +4,9 @@ The core cannot know every plugin and every constraint. If a pod stays pending b
 seem to fit it, those nodes are barred for it and one other is tried. If that was already the
 result of a wake, the next try comes only after a back-off. The pods of one owner share a doubt,
 so each further try costs one wake, however many replicas there are.
+
+A node that was woken for a pod, and that once awake could not take it even if it were empty, is
+barred in the same way.
 """
 
 import math
@@ -29,6 +32,14 @@ class Doubt(Struct, frozen=True):
     woke: bool = False
     strikes: int = 0
     retry_at: float = -math.inf
+    awaited: frozenset[str] = frozenset()
+    """The nodes that are being woken for the pods."""
+
+    def disappointed(self, nodes: frozenset[str], now: float) -> "Doubt":
+        """These nodes woke, and turned out not to be what they had seemed while they slept."""
+        doubt = replace(self, barred=self.barred | nodes, awaited=self.awaited - nodes, woke=False)
+        # One node may have lost a device. A second one points to something that all have.
+        return doubt._backed_off(now) if self.barred else doubt
 
     def confirmed(self, seeming_homes: frozenset[str], now: float) -> "Doubt":
         doubt = replace(self, barred=self.barred | seeming_homes, fits_since=math.inf, woke=False)

@@ -9,7 +9,7 @@ goes on from the stored state. Every command can be repeated.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -80,6 +80,14 @@ class Observation(Struct, frozen=True):
     """When the next pods that are known to come arrive."""
     answers: bool = False
     """`power` is ON, and comes from a driver that is known to reach this very node."""
+    from_drivers: Requests = ()
+    """What its CSI and DRA drivers offer."""
+    taints: frozenset[str] | None = None
+    """The keys of the taints that keep pods away from it, Wattnap's own aside."""
+    startup_taints: frozenset[str] = frozenset()
+    """Those of them that are known, or have been learned in its pool, to be startup taints."""
+    volumes: Sequence[str] = ()
+    """The volumes that are attached to it or in use, those of daemons aside."""
 
 
 class Step(Struct, frozen=True):
@@ -93,6 +101,10 @@ def step(
 ) -> Step:
     """One move. If the state changed, call it again: more may follow at once."""
     return _HANDLERS[state.phase](state, seen, order, limits, now)
+
+
+def still_attached(volumes: Sequence[str]) -> Why:
+    return Why(Reason.VOLUMES_ATTACHED, f"the volume {min(volumes)} was not detached from it")
 
 
 def refuse(state: DeviceState, why: Why, now: float) -> DeviceState:
@@ -135,8 +147,12 @@ def _draining(
         return Step(_abandon(state, UNCORDONED, now, back_off=True))
     # Having evicted pods for nothing, it waits before it tries again.
     evicted = state.commanded_at > LONG_AGO
+    detaching = seen.volumes and not seen.workload
+    obstacle = still_attached(seen.volumes) if detaching else seen.obstacle
     if order and order.awake:
-        return Step(_abandon(state, order.why, now, back_off=evicted))
+        stalled = order.why.reason is Reason.DRAIN_STALLED
+        why = obstacle if stalled and obstacle else order.why
+        return Step(_abandon(state, why, now, back_off=evicted or stalled))
     if seen.cordon is Cordon.THEIRS:
         return Step(_abandon(state, CORDONED, now, back_off=evicted))
     # Over a cap, a pod that beat the cordon finishes like the rest. To give way to it would keep a
@@ -144,10 +160,10 @@ def _draining(
     if not (state.finishing or state.draining.issuperset(seen.workload)):
         return Step(_abandon(state, POD_ARRIVED, now, back_off=evicted))
     if now >= deadline:
-        return Step(_abandon(state, seen.obstacle or _DRAIN_TIMEOUT, now, back_off=True))
+        return Step(_abandon(state, obstacle or _DRAIN_TIMEOUT, now, back_off=True))
     if state.finishing and order and order.why.reason is Reason.RULE_EVICTION:
         return _drain(state, order, now)
-    if seen.cordon is Cordon.NONE or (state.finishing and seen.workload):
+    if seen.cordon is Cordon.NONE or detaching or (state.finishing and seen.workload):
         return Step(state, next_look=deadline)
     due = state.since + limits.settle_seconds
     if seen.workload:
@@ -156,8 +172,15 @@ def _draining(
         return Step(state, next_look=min(due, deadline))
     if seen.workload:
         return Step(replace(state, commanded_at=now), Command.EVICT)
+    return _stop(state, seen, limits, now)
+
+
+def _stop(state: DeviceState, seen: Observation, limits: Limits, now: float) -> Step:
     stopping = _enter(state, Phase.STOPPING, state.why, now)
     stopping = replace(stopping, boot_id=seen.boot_id, resources=seen.resources)
+    stopping = replace(stopping, from_drivers=seen.from_drivers, taints=seen.taints)
+    # A taint that has lasted until now is no startup taint.
+    stopping = replace(stopping, startup_taints=state.startup_taints - (seen.taints or set()))
     stopping = replace(stopping, shutdowns=with_shutdown(state.shutdowns, now))
     if seen.rests:
         # A test proves the deepest, which is the hardest to wake from.
@@ -201,6 +224,10 @@ def _asleep(
         if len(seen.rests) > 1 and not state.cycling:
             slept = (*state.slept_seconds, round(now - state.since, 1))[-REMEMBERED_SLEEPS:]
             state = replace(state, slept_seconds=slept)
+        if state.taints is not None and order.why.reason is not Reason.UNMODELLED_CONSTRAINT:
+            # Unless this wake is to find out, a taint that it gained while it slept is to stay.
+            gained = (seen.taints or frozenset()) - seen.startup_taints
+            state = replace(state, taints=state.taints | gained)
         return _send(_enter(state, Phase.WAKING, order.why, now), Command.POWER_ON, now)
     if seen.power is Power.ON or (seen.power is Power.UNKNOWN and _is_back(state, seen)):
         return Step(_enter(state, Phase.WAKING, _ON_BY_HAND, now))
@@ -215,12 +242,13 @@ def _waking(
     timeout = limits.boot_seconds or 3 * seen.profile.boot_seconds + 30
     deadline = max(state.since, state.commanded_at) + timeout
     if _is_back(state, seen):
-        present = {resource for resource, _ in seen.resources}
-        cold = seen.starting or any(resource not in present for resource, _ in state.resources)
+        present = {resource for resource, _ in seen.resources + seen.from_drivers}
+        had = state.resources + state.from_drivers
+        cold = seen.starting or any(resource not in present for resource, _ in had)
         if cold and now < deadline:
             # The fence comes down now, or the device plugins and the network could not start.
             return Step(replace(state, why=_WARMING_UP), next_look=deadline)
-        awake = _enter(state, Phase.AWAKE, RUNNING, now)
+        awake = replace(_enter(state, Phase.AWAKE, RUNNING, now), from_drivers=())
         return Step(replace(awake, woke_at=now, failures=0, boot_id=None, resources=()))
     if seen.power is Power.OFF and not state.attempts:
         return Step(_enter(state, Phase.ASLEEP, Why(Reason.EMPTY, "it is off again"), now))
@@ -315,6 +343,7 @@ def _send(state: DeviceState, command: Command, now: float) -> Step:
 
 def _abandon(state: DeviceState, why: Why, now: float, *, back_off: bool) -> DeviceState:
     awake = replace(_enter(state, Phase.AWAKE, why, now), boot_id=None, resources=())
+    awake = replace(awake, from_drivers=())
     if state.draining and not state.finishing and state.commanded_at == LONG_AGO:
         awake = replace(awake, evictions=state.evictions[:-1])
     return _backed_off(awake, now) if back_off else awake

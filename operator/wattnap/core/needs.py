@@ -13,6 +13,17 @@ Requests = tuple[tuple[str, int], ...]
 NAME_FIELD = "field:metadata.name"
 """Stands for the node's name in a Requirement. No label can have this key."""
 
+# What CSI and DRA drivers offer on a node is listed in its allocatable resources, under these
+# prefixes. No resource of Kubernetes has a colon in its name.
+VOLUMES = "volumes:"
+"""Before a CSI driver's name: its attach limit. A node without the entry has no limit."""
+CAPACITY = "capacity:"
+"""Before a StorageClass's name: the largest volume that can be provisioned, in bytes."""
+DEVICES = "devices:"
+"""Before a DRA driver's name: how many devices it offers."""
+ANY_DEVICE = f"{DEVICES}*"
+"""How many devices all DRA drivers offer together."""
+
 
 class Requirement(Struct, frozen=True):
     key: str
@@ -40,6 +51,12 @@ Selector = tuple[Requirement, ...]
 """All must hold."""
 Alternatives = tuple[Selector, ...]
 """One must hold."""
+NOWHERE: Alternatives = ()
+ANYWHERE: Alternatives = ((),)
+
+
+def only_node(name: str) -> Alternatives:
+    return ((Requirement(NAME_FIELD, "In", (name,)),),)
 
 
 def selects(selector: Selector, labels: Labels) -> bool:
@@ -121,6 +138,41 @@ class Spread(Struct, frozen=True):
     honor_taints: bool = False
 
 
+class SharedVolume(Struct, frozen=True):
+    """A PersistentVolumeClaim that several pods use. On one node it is attached only once."""
+
+    claim: str
+    limit: str
+    """The attach limit that it counts towards, or "" for none."""
+    one_pod: bool = False
+    """It is ReadWriteOncePod."""
+
+
+class UnboundClaim(Struct, frozen=True, cache_hash=True):
+    """A PersistentVolumeClaim that gets its volume once its pod has a node."""
+
+    size: int
+    volumes: tuple[tuple[str, Alternatives], ...] = ()
+    """The free PersistentVolumes that match it, the smallest first, each with its nodes."""
+    provisioned_on: Alternatives = NOWHERE
+    capacity: str = ""
+    """The storage capacity that a new volume must fit in, or "" if its driver reports none."""
+
+
+class DriverNeeds(Struct, frozen=True):
+    """What a pod asks of a node's CSI and DRA drivers.
+
+    Volumes and devices that no other pod uses are only counted, so that replicas have equal needs.
+    """
+
+    counts: Requests = ()
+    shared: tuple[SharedVolume, ...] = ()
+    unbound: tuple[UnboundClaim, ...] = ()
+    """The smallest first, which is the order in which kube-scheduler matches them."""
+    installed: tuple[str, ...] = ()
+    """The entries of the CSI drivers that the node must have."""
+
+
 class Needs(Struct, frozen=True, cache_hash=True):
     """The hard constraints of a pod. Pods with equal needs are placed as a group."""
 
@@ -135,6 +187,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
     spreads: tuple[Spread, ...] = ()
     unmodelled: str = ""
     """Names a further constraint that the core cannot judge."""
+    from_drivers: DriverNeeds | None = None
 
     def suits(self, name: str, labels: Labels, taints: tuple[Taint, ...]) -> bool:
         """Whether the node would do if it were empty and large enough."""

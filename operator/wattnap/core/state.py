@@ -54,6 +54,14 @@ class DeviceState(Struct, frozen=True):
     test: WakeTest | None = None
     proven: str | None = None
     """The digest of the address at which it passed a wake test."""
+    from_drivers: Requests = ()
+    """What its CSI and DRA drivers offered before it slept, which they may withdraw meanwhile."""
+    taints: frozenset[str] | None = None
+    """The keys of the taints that it is known to have had before its last boot, and to keep."""
+    new_taints: frozenset[str] = frozenset()
+    """The keys of the other taints that it has while it starts."""
+    startup_taints: frozenset[str] = frozenset()
+    """The keys of the taints that it was seen to lose soon after a boot."""
 
     @property
     def in_test(self) -> bool:

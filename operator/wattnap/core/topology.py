@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable
 
 from wattnap.core.label_index import PodIndex, TermIndex
-from wattnap.core.needs import Needs, PodTerm, Spread, node_matches, tolerates
+from wattnap.core.needs import Needs, PodTerm, Spread, Taint, node_matches, tolerates
 from wattnap.core.state import Phase
 from wattnap.core.views import NodeView, PodView
+
+_FENCE = (Taint("wattnap.io/asleep", "", "NoSchedule"),)
 
 
 class _Tally:
@@ -147,7 +149,7 @@ class Topology:
         if term.topology_key not in node.labels:
             return False
         tally = self._spreads.get((spread, pod.needs)) or self._spreading(pod.needs, spread)
-        if spread.honor_taints:
+        if spread.honor_taints and not tolerates(pod.needs.tolerations, _FENCE):
             tally.leave_out(self.closed)
         least = tally.least() if len(tally.by_domain) >= spread.min_domains else 0
         return tally.beside(node) + _selects(term, pod) - least <= spread.max_skew
@@ -202,5 +204,5 @@ def _in_spread(needs: Needs, spread: Spread, node: NodeView) -> bool:
         return False
     if not spread.honor_taints:
         return True
-    tainted_by_us = node.state.phase not in (Phase.AWAKE, Phase.WAKING)
-    return not tainted_by_us and tolerates(needs.tolerations, node.taints)
+    ours = () if node.state.phase in (Phase.AWAKE, Phase.WAKING) else _FENCE
+    return tolerates(needs.tolerations, node.taints + ours)

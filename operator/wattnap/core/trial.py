@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection
 
+from wattnap.core.driver_use import DriverUse
 from wattnap.core.needs import HostPort, Resources, how_many, less
 from wattnap.core.topology import Topology
 from wattnap.core.views import NodeView, PodView
@@ -11,6 +12,7 @@ from wattnap.core.views import NodeView, PodView
 class Trial:
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._topology = Topology(nodes)
+        self._drivers = DriverUse(nodes)
         self._free: dict[str, Resources] = {}
         self._ports: dict[str, list[HostPort]] = {}
 
@@ -35,7 +37,7 @@ class Trial:
         moved: list[PodView] = []
         if node.name in self._topology.closed:
             return moved
-        if needs.host_ports or not self._topology.ignores(needs):
+        if needs.host_ports or needs.from_drivers or not self._topology.ignores(needs):
             while pods and len(moved) < at_most and self.admits(node, pods[0]):
                 moved.append(pods.popleft())
                 self.add(node, moved[-1])
@@ -57,16 +59,29 @@ class Trial:
         for wanted in needs.host_ports:
             if any(map(wanted.clashes, self._ports.get(node.name, node.host_ports))):
                 return False
-        return needs.suits(node.name, node.labels, node.taints) and self._topology.allows(pod, node)
+        return (
+            needs.suits(node.name, node.labels, node.taints)
+            and not (needs.from_drivers and self._drivers.shortage(node, needs.from_drivers))
+            and self._topology.allows(pod, node)
+        )
+
+    def shortage(self, node: NodeView, pod: PodView) -> str | None:
+        """Names what the node's CSI and DRA drivers lack for the pod, if they lack anything."""
+        wanted = pod.needs.from_drivers
+        return self._drivers.shortage(node, wanted) if wanted else None
 
     def add(self, node: NodeView, pod: PodView) -> None:
         self._free[node.name] = less(self.room(node), pod.needs.requests)
         if pod.needs.host_ports:
             self._ports.setdefault(node.name, list(node.host_ports)).extend(pod.needs.host_ports)
+        if pod.needs.from_drivers:
+            self._drivers.move(node, pod.uid, pod.needs.from_drivers, 1)
         self._topology.move(node, pod, 1)
 
     def remove(self, node: NodeView, pod: PodView) -> None:
         self._free[node.name] = less(self.room(node), pod.needs.requests, -1)
         for port in pod.needs.host_ports:
             self._ports.setdefault(node.name, list(node.host_ports)).remove(port)
+        if pod.needs.from_drivers:
+            self._drivers.move(node, pod.uid, pod.needs.from_drivers, -1)
         self._topology.move(node, pod, -1)

@@ -11,13 +11,13 @@ from wattnap.api.kinds import KINDS
 from wattnap.api.pool import POOL
 from wattnap.core.views import PodView
 from wattnap.kube.client import ApiError, Client
+from wattnap.kube.fit_inputs import FitInputs
 from wattnap.kube.jobs import CRON_JOBS, JOBS, CronJob, Job
 from wattnap.kube.marks import NODES, RANK, UNCOUNTED
-from wattnap.kube.objects import Claim, Custom, Node, Object, PersistentVolume, StorageClass
+from wattnap.kube.objects import Custom, Node, Object
 from wattnap.kube.pods import UNFINISHED, DaemonSet, Pod
 from wattnap.kube.podviews import daemon_view, pod_view
 from wattnap.kube.siblings import Siblings
-from wattnap.kube.volumes import Storage, claim_keys
 from wattnap.kube.watch import Watch
 
 PODS = "/api/v1/pods"
@@ -52,8 +52,6 @@ class Cache:
         self._pending: dict[str, PodView] = {}
         self.readers: dict[str, PodView] = {}
         """The pods that name blocks."""
-        self._with_claims: set[str] = set()
-        self._storage_changed = False
         self.on_pod: Callable[[Pod | None, Pod | None, PodView | None], None] = lambda *_: None
         self.on_job: Callable[[Job | None, Job | None], None] = lambda *_: None
         self.on_cron_job: Callable[[CronJob | None, CronJob | None], None] = lambda *_: None
@@ -76,14 +74,11 @@ class Cache:
             for name, kind in KINDS.items()
         }
         self.daemon_sets = Watch(client, "/apis/apps/v1/daemonsets", DaemonSet, self._on_daemon_set)
-        claims = Watch(client, "/api/v1/persistentvolumeclaims", Claim, self._on_storage)
-        volumes = Watch(client, "/api/v1/persistentvolumes", PersistentVolume, self._on_storage)
-        classes = Watch(
-            client, "/apis/storage.k8s.io/v1/storageclasses", StorageClass, self._on_storage
-        )
-        self._storage = Storage(claims.items, volumes.items, classes.items)
-        self._watches: list[Watch[Any]] = [self.nodes, self.pods, *self.custom.values()]
-        self._watches += [self.daemon_sets, claims, volumes, classes]
+        self._watches: list[Watch[Any]] = [self.nodes, *self.custom.values(), self.daemon_sets]
+        self._fit = FitInputs(self.watch, self.pods.items, self.nodes.items)
+        self._before_pods = list(self._added)
+        self.storage, self.drivers = self._fit.storage, self._fit.drivers
+        self._watches.append(self.pods)
         self.jobs = Watch(client, JOBS, Job, self._on_job)
         self._watches += [self.jobs, Watch(client, CRON_JOBS, CronJob, self._on_cron_job)]
 
@@ -94,6 +89,7 @@ class Cache:
         on_change: Callable[[T | None, T | None], None],
         *,
         optional: bool = False,
+        shrink: Callable[[T], None] = lambda _: None,
     ) -> Watch[T]:
         """Follow one more collection. Call this before `run` or `read_once`."""
 
@@ -101,7 +97,7 @@ class Cache:
             on_change(old, new)
             self._notify()
 
-        watch = Watch(self._client, path, shape, changed, optional=optional)
+        watch = Watch(self._client, path, shape, changed, optional=optional, shrink=shrink)
         self._watches.append(watch)
         self._added.append(watch)
         return watch
@@ -122,7 +118,13 @@ class Cache:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for watch in self._watches:
-                tasks.create_task(watch.run())
+                tasks.create_task(self._run_pods() if watch is self.pods else watch.run())
+
+    async def _run_pods(self) -> None:
+        """A pod that was listed before its claims and its controller would be converted twice."""
+        while not all(watch.synced for watch in self._before_pods):
+            await asyncio.sleep(0.02)
+        await self.pods.run()
 
     async def read_once(self) -> None:
         """For a command. A kind whose CRD is not installed has no resources."""
@@ -136,11 +138,14 @@ class Cache:
                     raise
 
     def settle(self) -> None:
-        """Apply the changes of volumes to the pods that use any, once for a whole burst."""
-        if self._storage_changed:
-            self._storage_changed = False
-            for key in self._with_claims:
-                self._file(self.pods.items[key])
+        """Apply the changes of other objects to the pods and nodes that they concern."""
+        for pod in self._fit.take_stale_pods():
+            self._file(pod)
+        if self._fit.admission_changed:
+            self._fit.admission_changed = False
+            for daemon_set in self.daemon_sets.items.values():
+                self._file_daemon(daemon_set)
+        self.changed_nodes |= self.drivers.take_changed_nodes()
 
     def pods_on(self, node: str) -> list[PodView]:
         return list(self._bound[node].values()) if node in self._bound else []
@@ -149,29 +154,28 @@ class Cache:
         return list(self._pending.values())
 
     def view_of(self, pod: Pod) -> PodView:
-        return pod_view(pod, self._storage)
+        return pod_view(pod, self.storage, self._fit.surroundings)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             key, node = old.metadata.key, old.spec.node_name
-            self._with_claims.discard(key)
             self.readers.pop(key, None)
             if node:
                 del self._bound[node][key]
                 self.changed_nodes.add(node)
             elif new is None:
                 self._pending.pop(key, None)
-        if new and claim_keys(new):
-            self._with_claims.add(new.metadata.key)
+        self._fit.on_pod(old, new)
         self.on_pod(old, new, self._file(new) if new else None)
         self._notify()
 
     def _file(self, pod: Pod) -> PodView:
         key, node = pod.metadata.key, pod.spec.node_name
-        view = pod_view(pod, self._storage)
+        view = self.view_of(pod)
+        self._fit.note(pod, view)
         if view.blocks:
             self.readers[key] = view
-        if node:
+        if node and self._bound[node].get(key) != view:
             self._bound[node][key] = view
             self.changed_nodes.add(node)
         if node or view.daemon or view.terminating or pod.spec.scheduling_gates:
@@ -226,9 +230,11 @@ class Cache:
         if old:
             del self.daemons[old.metadata.uid]
         if new:
-            self.daemons[new.metadata.uid] = daemon_view(new)
+            self._file_daemon(new)
         self.changed_nodes.update(self.nodes.items)
 
-    def _on_storage(self, old: Object | None, new: Object | None) -> None:
-        self._storage_changed = True
-        self._notify()
+    def _file_daemon(self, daemon_set: DaemonSet) -> None:
+        view = daemon_view(daemon_set, self.storage, self._fit.surroundings)
+        if self.daemons.get(view.uid) != view:
+            self.daemons[view.uid] = view
+            self.changed_nodes.update(self.nodes.items)

@@ -20,10 +20,15 @@ _STARTING_TAINTS = (
     "node.kubernetes.io/unreachable",
     "node.kubernetes.io/network-unavailable",
     "node.cloudprovider.kubernetes.io/shutdown",
-    "node.cilium.io/agent-not-ready",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "readiness.k8s.io/",
+    "cni.istio.io/not-ready",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
 )
-_CORDON_TAINT = "node.kubernetes.io/unschedulable"
+# Cilium and several CSI drivers end the key of their startup taint like this.
+_AGENT_NOT_READY = "/agent-not-ready"
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 def hold(node: Node) -> Why | None:
@@ -44,17 +49,32 @@ def blocker(node: Node) -> Why | None:
     return None
 
 
+def _is_startup_taint(key: str, named: tuple[str, ...]) -> bool:
+    """`named` holds the prefixes that the node's pool adds to the well-known ones."""
+    return key.startswith(_STARTING_TAINTS + named) or key.endswith(_AGENT_NOT_READY)
+
+
 def is_starting(node: Node) -> bool:
-    return any(taint.key.startswith(_STARTING_TAINTS) for taint in node.spec.taints)
+    return any(_is_startup_taint(taint.key, ()) for taint in node.spec.taints)
 
 
-def lasting_taints(node: Node, *, awake: bool) -> tuple[Taint, ...]:
+def startup_keys(node: Node, named: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(t.key for t in node.spec.taints if _is_startup_taint(t.key, named))
+
+
+def taint_keys(node: Node) -> frozenset[str]:
+    """The keys of the taints, other than Wattnap's and a cordon's, that keep pods away."""
+    taints = lasting_taints(node, awake=True)
+    return frozenset(taint.key for taint in taints if taint.effect != "PreferNoSchedule")
+
+
+def lasting_taints(node: Node, *, awake: bool, named: tuple[str, ...] = ()) -> tuple[Taint, ...]:
     """The taints that pods will face. Cordons are judged apart, as their taint lags."""
     return tuple(
         Taint(taint.key, taint.value, taint.effect)
         for taint in node.spec.taints
-        if taint.key not in (*OUR_TAINTS, _CORDON_TAINT)
-        and (awake or not taint.key.startswith(_STARTING_TAINTS))
+        if taint.key not in (*OUR_TAINTS, CORDON.key)
+        and (awake or not _is_startup_taint(taint.key, named))
     )
 
 

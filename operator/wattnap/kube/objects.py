@@ -101,6 +101,7 @@ class NodeStatus(Fields):
     allocatable: dict[str, str] = {}
     conditions: tuple[NodeCondition, ...] = ()
     node_info: NodeInfo = field(default_factory=NodeInfo)
+    volumes_in_use: tuple[str, ...] = ()
 
 
 class Node(Object):
@@ -124,6 +125,15 @@ class Named(Fields):
     """Stands for a part of which only the presence matters."""
 
 
+class CsiSource(Fields):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class StoragePhase(Fields):
+    phase: str = ""
+
+
 class VolumeSpec(Fields):
     node_affinity: VolumeAffinity | None = None
     storage_class_name: str = ""
@@ -132,10 +142,15 @@ class VolumeSpec(Fields):
     nfs: Named | None = None
     local: Named | None = None
     host_path: Named | None = None
+    csi: CsiSource | None = None
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
 
 
 class PersistentVolume(Object):
     spec: VolumeSpec
+    status: StoragePhase = field(default_factory=StoragePhase)
 
 
 class Resources(Fields):
@@ -145,13 +160,18 @@ class Resources(Fields):
 
 class ClaimSpec(Fields):
     volume_name: str = ""
-    storage_class_name: str = ""
+    storage_class_name: str | None = None
+    """In a template, None stands for the default class."""
+    selector: LabelSelector | None = None
+    volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
     access_modes: tuple[str, ...] = ()
     resources: Resources = field(default_factory=Resources)
 
 
 class Claim(Object):
     spec: ClaimSpec
+    status: StoragePhase = field(default_factory=StoragePhase)
 
 
 class TopologyTerm(Fields):

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import field
 
 from wattnap.kube.objects import (
+    ClaimSpec,
     Condition,
     Fields,
     LabelSelector,
@@ -51,6 +52,8 @@ class PodTerm(Fields):
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
 
 
 class WeightedTerm(Fields):
@@ -91,10 +94,18 @@ class EmptyDir(Fields):
     medium: str = ""
 
 
+class ClaimTemplate(Fields):
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+
+
+class Ephemeral(Fields):
+    volume_claim_template: ClaimTemplate = field(default_factory=ClaimTemplate)
+
+
 class Volume(Fields):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Named | None = None
+    ephemeral: Ephemeral | None = None
     empty_dir: EmptyDir | None = None
     host_path: Named | None = None
     projected: Named | None = None
@@ -103,6 +114,15 @@ class Volume(Fields):
     downward_api: Named | None = field(default=None, name="downwardAPI")
     nfs: Named | None = None
     image: Named | None = None
+    csi: Named | None = None
+
+
+class PodClaim(Fields):
+    """One of a pod's ResourceClaims, in its spec or in its status."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
 
 
 class Gate(Fields):
@@ -124,7 +144,8 @@ class PodSpec(Fields):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
+    runtime_class_name: str = ""
     scheduling_gates: tuple[Gate, ...] = ()
     active_deadline_seconds: int | None = None
 
@@ -140,6 +161,7 @@ class PodStatus(Fields):
     start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
 
 
 class Pod(Object):

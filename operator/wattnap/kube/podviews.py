@@ -1,18 +1,25 @@
 """Converts Pods, and the pods that DaemonSets would make, to the core's views."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from wattnap.core.needs import Alternatives, HostPort, Needs, PodTerm, Spread, Toleration
+from wattnap.core.needs import Needs, Toleration
 from wattnap.core.views import BLOCKS, INDEX, PodView
-from wattnap.kube import disruption, pods, selectors
+from wattnap.kube import disruption
+from wattnap.kube.admission import Admission
+from wattnap.kube.claim_needs import ClaimNeeds
+from wattnap.kube.devices import Devices
 from wattnap.kube.objects import Meta
 from wattnap.kube.pins import is_daemon, pin
-from wattnap.kube.pods import DaemonSet, Pod, PodSpec
-from wattnap.kube.requests import pod_requests
+from wattnap.kube.pods import DaemonSet, Pod
+from wattnap.kube.spec_needs import Namespaces, spec_needs
+from wattnap.kube.templates import REVISION, Controller, replacement_needs
 from wattnap.kube.volumes import Storage
 
+_MOST_REMEMBERED = 4096
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 
 # The DaemonSet controller adds these to every pod that it makes.
@@ -22,8 +29,33 @@ _DAEMON_TOLERATIONS = tuple(
 )
 
 
-def pod_view(pod: Pod, storage: Storage) -> PodView:
-    meta, needs = pod.metadata, _shared(_needs(pod, storage))
+@dataclass(frozen=True)
+class Surroundings:
+    """The objects, volumes aside, on which the needs of a pod depend."""
+
+    devices: Devices = field(default_factory=Devices)
+    namespaces: Namespaces = field(default_factory=dict)
+    admission: Admission = field(default_factory=Admission)
+    controllers: Mapping[str, Controller] = field(default_factory=dict)
+    """By UID."""
+    replacements: dict[Hashable, Needs] = field(default_factory=dict)
+    """Spares replicas the same work. Whoever changes the objects above clears it."""
+
+
+_UNKNOWN = Surroundings()
+
+
+def pod_view(pod: Pod, storage: Storage, around: Surroundings = _UNKNOWN) -> PodView:
+    meta, own = pod.metadata, _shared(spec_needs(pod, around.namespaces))
+    needs = replacement = _with_claims(own, pod, storage, around, replacing=False)
+    daemon = is_daemon(pod)
+    if pod.spec.node_name and not daemon:
+        replacement = _from_template(own, pod, around)
+        replacement = _with_claims(replacement, pod, storage, around, replacing=True)
+        if replacement.unmodelled:
+            # For a pod that has its node, only the fit of its replacement is still in question.
+            needs = replace(needs, unmodelled=replacement.unmodelled)
+    needs = _shared(needs)
     return PodView(
         uid=meta.uid,
         name=meta.name,
@@ -31,14 +63,16 @@ def pod_view(pod: Pod, storage: Storage) -> PodView:
         needs=needs,
         labels=meta.labels,
         priority=pod.spec.priority,
-        daemon=is_daemon(pod),
+        daemon=daemon,
         pin=pin(pod, needs, storage),
         terminating=meta.deletion_timestamp is not None,
         unschedulable=pod.unschedulable,
         owner=owner.uid if (owner := meta.controller) else "",
         nominated_node=pod.status.nominated_node_name,
         blocks=blocks_of(meta),
-        spreads_out=disruption.spreads_out(pod),
+        replacement=None if replacement == needs else _shared(replacement),
+        apart=disruption.apart(pod),
+        ready=disruption.is_ready(pod),
         working_since=disruption.working_since(pod),
         eviction_weight=disruption.eviction_weight(pod),
     )
@@ -49,10 +83,13 @@ def blocks_of(meta: Meta) -> str:
     return blocks and blocks.replace(INDEX, meta.annotations.get(_JOB_INDEX, INDEX)[:10])
 
 
-def daemon_view(daemon_set: DaemonSet) -> PodView:
+def daemon_view(daemon_set: DaemonSet, storage: Storage, around: Surroundings) -> PodView:
     """The pod that it would put on a node. The view has the DaemonSet's UID."""
     meta, template = daemon_set.metadata, daemon_set.spec.template
-    needs = _needs(Pod(metadata=meta, spec=template.spec), Storage())
+    labels = template.metadata.labels
+    spec = around.admission.admit(template.spec, meta.namespace, labels)
+    pod = Pod(replace(meta, labels=labels), spec)
+    needs = _with_claims(spec_needs(pod, around.namespaces), pod, storage, around, replacing=False)
     return PodView(
         uid=meta.uid,
         name=meta.name,
@@ -60,82 +97,37 @@ def daemon_view(daemon_set: DaemonSet) -> PodView:
         needs=replace(
             needs, tolerations=needs.tolerations + _DAEMON_TOLERATIONS, volume_affinity=()
         ),
-        labels=template.metadata.labels,
+        labels=labels,
         daemon=True,
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _shared(needs: Needs) -> Needs:
     """One object for equal needs saves memory, and they then compare at a glance."""
     return needs
 
 
-def _needs(pod: Pod, storage: Storage) -> Needs:
-    spec, meta = pod.spec, pod.metadata
-    affinity = spec.affinity or pods.Affinity()
-    near = affinity.pod_affinity.required if affinity.pod_affinity else ()
-    apart = affinity.pod_anti_affinity.required if affinity.pod_anti_affinity else ()
-    unmodelled = ""
-    if spec.resource_claims:
-        unmodelled = "a resource claim"
-    elif any(selectors.from_label_selector(term.namespace_selector) for term in near + apart):
-        unmodelled = "a pod affinity with a namespace selector"
-    return Needs(
-        requests=pod_requests(spec, pod.status),
-        node_affinity=_node_affinity(spec),
-        volume_affinity=storage.affinity(pod),
-        tolerations=tuple(
-            Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations
-        ),
-        host_ports=_host_ports(spec),
-        affinity=tuple(_term(term, meta) for term in near),
-        anti_affinity=tuple(_term(term, meta) for term in apart),
-        spreads=tuple(
-            _spread(spread, meta)
-            for spread in spec.topology_spread_constraints
-            if spread.when_unsatisfiable == "DoNotSchedule"
-        ),
-        unmodelled=unmodelled,
-    )
+def _with_claims(
+    needs: Needs, pod: Pod, storage: Storage, around: Surroundings, *, replacing: bool
+) -> Needs:
+    if not (pod.spec.volumes or pod.spec.resource_claims):
+        return needs
+    claims = ClaimNeeds()
+    storage.gather(claims, pod, replacing=replacing)
+    around.devices.gather(claims, pod, replacing=replacing)
+    return claims.added_to(needs)
 
 
-def _node_affinity(spec: PodSpec) -> tuple[Alternatives, ...]:
-    conditions: list[Alternatives] = []
-    if spec.node_selector:
-        conditions.append((selectors.from_labels(spec.node_selector),))
-    if spec.affinity and spec.affinity.node_affinity and spec.affinity.node_affinity.required:
-        conditions.append(selectors.from_node_selector(spec.affinity.node_affinity.required))
-    return tuple(conditions)
-
-
-def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
-    sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
-    return tuple(
-        HostPort(number, port.protocol, "" if port.host_ip == "0.0.0.0" else port.host_ip)
-        for container in (*spec.containers, *sidecars)
-        for port in container.ports
-        if (number := port.container_port if spec.host_network else port.host_port)
-    )
-
-
-def _term(term: pods.PodTerm, meta: Meta) -> PodTerm:
-    # Namespaces' labels are not watched. Taking any selector for all of them errs on the side of
-    # keeping other pods away from this one.
-    namespaces = None if term.namespace_selector else term.namespaces or (meta.namespace,)
-    selector = selectors.from_label_selector(term.label_selector)
-    return PodTerm(term.topology_key, selector, namespaces)
-
-
-def _spread(spread: pods.Spread, meta: Meta) -> Spread:
-    selector = selectors.from_label_selector(spread.label_selector)
-    if selector is not None:
-        own = {key: meta.labels[key] for key in spread.match_label_keys if key in meta.labels}
-        selector += selectors.from_labels(own)
-    return Spread(
-        PodTerm(spread.topology_key, selector, (meta.namespace,)),
-        spread.max_skew,
-        spread.min_domains,
-        honor_affinity=spread.node_affinity_policy == "Honor",
-        honor_taints=spread.node_taints_policy == "Honor",
-    )
+def _from_template(running: Needs, pod: Pod, around: Surroundings) -> Needs:
+    reference, spec = pod.metadata.controller, pod.spec
+    if reference is None or (owner := around.controllers.get(reference.uid)) is None:
+        return running
+    revision = pod.metadata.labels.get(REVISION)
+    key = (reference.uid, revision, running, len(spec.containers), len(spec.init_containers))
+    if (needs := around.replacements.get(key)) is None:
+        if len(around.replacements) >= _MOST_REMEMBERED:
+            around.replacements.clear()
+        needs = replacement_needs(pod, running, owner, around.admission, around.namespaces)
+        needs = around.replacements[key] = _shared(needs)
+    return needs

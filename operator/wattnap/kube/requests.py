@@ -36,6 +36,10 @@ def _larger(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:
     return {**one, **{name: n for name, n in other.items() if n > one.get(name, 0)}}
 
 
+def larger_requests(one: Requests, other: Requests) -> Requests:
+    return tuple(sorted(_larger(dict(one), dict(other)).items()))
+
+
 def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
     # While a container is resized in place, the larger of its two sizes counts.
     actual = {each.name: each.resources for each in status.container_statuses}

@@ -111,6 +111,8 @@ class Watch(Generic[T]):
         self.path = path
         self.items: dict[str, T] = {}
         self.synced = False
+        self.served = False
+        """Whether the server listed the collection when it was last asked to."""
         self.heard_at = -math.inf
         """When, by time.monotonic, the server last answered."""
         self._client = client
@@ -157,7 +159,7 @@ class Watch(Generic[T]):
         await self._relist()
 
     def _take_as_empty(self) -> None:
-        self._version = ""
+        self._version, self.served = "", False
         for key in list(self.items):
             self._on_change(self.items.pop(key), None)
         self.synced = True
@@ -182,7 +184,7 @@ class Watch(Generic[T]):
             self._on_change(self.items.pop(key), None)
         for item in listed.values():
             self._store(item)
-        self.synced = True
+        self.synced = self.served = True
         self._heard()
 
     async def _follow(self) -> None:

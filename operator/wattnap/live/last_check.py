@@ -6,18 +6,23 @@ import msgspec
 
 from wattnap.api.convert import to_selector
 from wattnap.api.pool import POOL, PoolSpec
-from wattnap.core.lifecycle import POD_ARRIVED, UNCORDONED, Command, Cordon
+from wattnap.core.lifecycle import POD_ARRIVED, UNCORDONED, Command, Cordon, still_attached
 from wattnap.core.needs import selects
 from wattnap.core.policy import Limits
 from wattnap.core.reasons import Reason, Why
+from wattnap.core.views import PodView
 from wattnap.core.waking import UNMANAGED
 from wattnap.kube import nodes
+from wattnap.kube.attachments import attached_volumes, read_storage
 from wattnap.kube.bound_pods import bound_pods
 from wattnap.kube.client import ApiError, Client
+from wattnap.kube.csi import ATTACHMENTS, Attachment
 from wattnap.kube.marks import NODES, cordon_of, marks_patch
 from wattnap.kube.objects import Node
+from wattnap.kube.pods import Pod
 from wattnap.kube.podviews import pod_view
 from wattnap.kube.volumes import Storage
+from wattnap.kube.watch import list_all
 from wattnap.live.device import Device
 from wattnap.live.equipment import still_needed, unfit
 from wattnap.live.inventory import parse
@@ -27,10 +32,19 @@ _FENCE_TRIES = 5
 
 DataCheck = Callable[[str], Awaitable[Why | None]]
 """Says whether the blocks on a node can do without it."""
+Judge = Callable[[Pod, PodView], PodView]
+"""Gives a pod's view as the policy of the node's pool has it."""
 
 
 async def last_check(
-    client: Client, device: Device, pool: str, data: DataCheck, pods_in_cluster: int, *, hard: bool
+    client: Client,
+    device: Device,
+    pool: str,
+    data: DataCheck,
+    pods_in_cluster: int,
+    *,
+    hard: bool,
+    judge: Judge = lambda _, view: view,
 ) -> Why | None:
     """Fences the node, and returns the objection to powering it off, if there is one."""
     # The BMC can take seconds, so it goes first. The pods go last, as they change the fastest.
@@ -52,7 +66,7 @@ async def last_check(
         return (
             await _fence(client, device, known, command)
             or await data(device.entry.node)
-            or await _pods(client, device.entry.node, pods_in_cluster)
+            or await _pods_and_volumes(client, device.entry.node, pods_in_cluster, judge)
         )
     except ApiError as error:
         return Why(Reason.CHECK_FAILED, f"it could not be checked before the power-off: {error}")
@@ -89,9 +103,20 @@ async def _fence(
     return Why(Reason.CHECK_FAILED, "its Node kept changing while it was being fenced")
 
 
-async def _pods(client: Client, node: str, pods_in_cluster: int) -> Why | None:
-    for pod in await bound_pods(client, node, pods_in_cluster):
-        view = pod_view(pod, Storage())
+async def _pods_and_volumes(
+    client: Client, name: str, pods_in_cluster: int, judge: Judge
+) -> Why | None:
+    # The API server cannot select VolumeAttachments by their node.
+    everywhere, _ = await list_all(client, ATTACHMENTS, Attachment)
+    attachments = [each for each in everywhere if each.spec.node_name == name]
+    node = msgspec.convert(await client.get(f"{NODES}/{name}"), Node)
+    storage = Storage()
+    if attachments or node.status.volumes_in_use:
+        storage = await read_storage(client, await bound_pods(client, name, pods_in_cluster))
+    pods = await bound_pods(client, name, pods_in_cluster)
+    for pod in pods:
+        view = judge(pod, pod_view(pod, Storage()))
         if why := view.pin if view.daemon else POD_ARRIVED:
             return why
-    return None
+    volumes = attached_volumes(node, attachments, pods, storage)
+    return still_attached(volumes) if volumes else None

@@ -1,13 +1,17 @@
 """What a node offers to pods now or, if it sleeps, will offer once it is awake."""
 
-from wattnap.core.needs import Resources, Taint
+from wattnap.core.lifecycle import Cordon
+from wattnap.core.needs import DEVICES, Requests, Resources, Taint
 from wattnap.core.policy import PoolPolicy
 from wattnap.core.state import DeviceState, Phase
-from wattnap.core.views import PodView
+from wattnap.core.views import NodeView, PodView
 from wattnap.kube import nodes
+from wattnap.kube.attachments import attached_volumes
 from wattnap.kube.cache import Cache
+from wattnap.kube.marks import cordon_of
 from wattnap.kube.objects import Node
 from wattnap.kube.requests import amounts
+from wattnap.kube.volumes import claim_keys
 
 
 class NodeFit:
@@ -17,10 +21,36 @@ class NodeFit:
         self._cache = cache
 
     def allocatable(self, node: Node, state: DeviceState) -> Resources:
-        return dict(amounts(node.status.allocatable)) | dict(state.resources)
+        resources = dict(amounts(node.status.allocatable)) | dict(state.resources)
+        offers = self._cache.drivers.offers(node)
+        # Drivers withdraw what they offer when they stop, and a booting node regains it in parts.
+        for key, before in state.from_drivers:
+            if key not in offers or (key.startswith(DEVICES) and offers[key] < before):
+                offers[key] = before
+        if not offers:
+            return resources
+        cache, name = self._cache, node.metadata.name
+        pods = cache.pods_on(name)
+        users = (cache.pods.items[pod.key] for pod in pods if pod.needs.from_drivers)
+        bound = (cache.storage.bound(key) for pod in users for key in claim_keys(pod))
+        held = cache.drivers.held_without_pod(name, pods, {v.metadata.name for v in bound if v})
+        return resources | {key: count - held[key] for key, count in offers.items()}
+
+    def from_drivers(self, node: Node) -> Requests:
+        """What the node's CSI and DRA drivers report at this moment."""
+        return tuple(sorted(self._cache.drivers.offers(node).items()))
+
+    def attached(self, node: Node, view: NodeView) -> list[str]:
+        """The volumes that must be detached before the node is powered off."""
+        cache = self._cache
+        found = (cache.pods.items.get(pod.key) for pod in view.pods if pod.daemon)
+        attachments = cache.drivers.attachments(view.name)
+        return attached_volumes(node, attachments, filter(None, found), cache.storage)
 
     def taints(self, node: Node, state: DeviceState, pool: PoolPolicy | None) -> tuple[Taint, ...]:
-        return nodes.lasting_taints(node, awake=state.phase in (Phase.AWAKE, Phase.DRAINING))
+        awake = state.phase in (Phase.AWAKE, Phase.DRAINING)
+        taints = nodes.lasting_taints(node, awake=awake, named=pool.startup_taints if pool else ())
+        return (*taints, nodes.CORDON) if cordon_of(node) is Cordon.THEIRS else taints
 
     def pods(self, node: Node) -> list[PodView]:
         """The node's pods, and those that DaemonSets have yet to give it."""

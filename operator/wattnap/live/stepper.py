@@ -7,15 +7,18 @@ from msgspec.structs import replace
 
 from wattnap.api.wake_test import REQUEST, requested
 from wattnap.core.equipment import step_equipment
-from wattnap.core.lifecycle import Command, Step, step
+from wattnap.core.lifecycle import Command, Observation, Step, step
 from wattnap.core.plan import Order, Plan
 from wattnap.core.policy import Limits
 from wattnap.core.proving import follow
 from wattnap.core.reasons import Reason, Why
+from wattnap.core.startup import follow_taints
 from wattnap.core.state import Phase
-from wattnap.core.views import Snapshot
+from wattnap.core.views import NodeView, Snapshot
 from wattnap.core.waking import UNMANAGED
+from wattnap.kube import nodes
 from wattnap.kube.cache import Cache
+from wattnap.kube.objects import Node
 from wattnap.live.device import FINALIZER, Device
 from wattnap.live.executor import Executor
 from wattnap.live.fleet import Fleet
@@ -30,12 +33,15 @@ class Stepper:
         self._cache = cache
         self._executor = executor
         self._needed_at = math.inf
+        self._startup_taints: dict[str, set[str]] | None = None
+        """What each pool's nodes have learned. It is gathered at most once in a pass."""
 
     def advance(
         self, tasks: asyncio.TaskGroup, snapshot: Snapshot, plan: Plan, steered: bool, now: float
     ) -> float:
         """Returns when the next timeout runs out."""
         self._needed_at = min((e.at for e in snapshot.expected if e.at > now), default=math.inf)
+        self._startup_taints = None
         idle = [device for device in self._fleet.devices.values() if not device.busy]
         return min((self._advance(tasks, d, plan, steered, now) for d in idle), default=math.inf)
 
@@ -57,6 +63,8 @@ class Stepper:
         seen = device.observe(
             node, [pod.uid for pod in view.workload] if view else (), self._needed_at
         )
+        if node and view and (order or device.state.phase is not Phase.AWAKE):
+            seen = self._with_fit(seen, node, view)
         limits = fleet.policy[pool].limits if pool else Limits()
         if device.entry.node:
             move = step(device.state, seen, order, limits, now)
@@ -77,6 +85,8 @@ class Stepper:
             address = device.address(node)
             request = requested(node.metadata.annotations, address, now)
             move = replace(move, state=follow(move.state, seen, order, request, address))
+        if node and move.state.taints is not None:
+            move = replace(move, state=follow_taints(move.state, nodes.taint_keys(node), now))
         if move.state == device.state:
             move = Step(device.state, move.command, move.next_look)
 
@@ -88,3 +98,25 @@ class Stepper:
         if status or move.command or (mismatch and not (guarded and device.deleting)):
             self._executor.start(tasks, device, pool, move, status, guarded=guarded)
         return move.next_look
+
+    def _with_fit(self, seen: Observation, node: Node, view: NodeView) -> Observation:
+        """Adds what the node's drivers and taints say about whether it may stop, or has started."""
+        fleet, phase = self._fleet, view.state.phase
+        seen = replace(seen, taints=nodes.taint_keys(node))
+        if phase is Phase.DRAINING:
+            seen = replace(seen, volumes=fleet.fit.attached(node, view))
+        if phase in (Phase.DRAINING, Phase.WAKING):
+            seen = replace(seen, from_drivers=fleet.fit.from_drivers(node))
+        if not seen.taints:
+            return seen
+        policy = fleet.policy.get(view.pool)
+        keys = nodes.startup_keys(node, policy.startup_taints if policy else ())
+        keys |= (seen.taints & self._learned(view.pool)) - (view.state.taints or set())
+        return replace(seen, startup_taints=keys, starting=seen.starting or bool(keys))
+
+    def _learned(self, pool: str) -> set[str]:
+        if self._startup_taints is None:
+            self._startup_taints = {}
+            for view in self._fleet.views.values():
+                self._startup_taints.setdefault(view.pool, set()).update(view.state.startup_taints)
+        return self._startup_taints.get(pool, set())

@@ -26,6 +26,8 @@ Runtime = Callable[[PodHandle, Machine], Awaitable[None]]
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _LEASE_SECONDS = 40
 _RENEW_SECONDS = 10
+# Longhorn starts its instance manager on every node, as a DaemonSet would.
+_NODE_AGENTS = ("DaemonSet", "InstanceManager")
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Kubelet:
         return [
             pod.metadata.key
             for pod in pods
-            if not ((owner := pod.metadata.controller) and owner.kind == "DaemonSet")
+            if not ((owner := pod.metadata.controller) and owner.kind in _NODE_AGENTS)
         ]
 
     def _follow_machine(self) -> None:
