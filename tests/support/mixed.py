@@ -28,7 +28,9 @@ class Mixed(World):
         self.heeds_taints = True
         self.evicted = 0
         for name, pods in residents.items():
-            each = Machine(_BY_NAME[name[:3]], {"cpu": (cpus or {}).get(name, 8)}, pods=pods or [])
+            each = Machine(
+                _BY_NAME[name[:3]], {"cpu": (cpus or {}).get(name, 8)}, pods=list(pods or ())
+            )
             if pods is None:
                 each.state, each.off_at = DeviceState(Phase.ASLEEP), -1
             self.nodes[name] = self.machines[name] = each

@@ -5,32 +5,30 @@ way costs nothing more, which makes a plan only better once begun. Pods move onl
 are thriftier, and no drain moves them back (see `savings.may_receive`), so they cannot circle.
 """
 
-import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from wattnap.core.draft import Draft, Pool
 from wattnap.core.draining import evictions_left
+from wattnap.core.headroom import has_room_for
+from wattnap.core.move_costs import against_moving, boot_joules, eviction_joules, shutdown_joules
 from wattnap.core.needs import Needs
 from wattnap.core.policy import Strategy
 from wattnap.core.rank import BY_ENERGY, Placement, grades, rank, worst_first
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.rehousing import Moves, rehouse, undo
+from wattnap.core.rehousing import Moves, rehouse, restore
 from wattnap.core.savings import cpu_ratio, running_watts, thriftier, used_cpus
 from wattnap.core.sleeping import free_slots
 from wattnap.core.state import EVICTION_WINDOW_SECONDS, Phase
 from wattnap.core.views import NodeView
 from wattnap.core.wear import rested_at
 
-EVICTION_JOULES = 3600
-"""The price put on disrupting one pod: a watt-hour."""
-
 Steady = Mapping[str, tuple[float, int]]
 """For each node whose pods could be moved, when it last gained one, and how many it has."""
 
 _INEFFICIENT = Why(Reason.INEFFICIENT, "its pods draw fewer watts on other nodes")
-_WANTED = Why(Reason.CONSOLIDATION, "it is to take the pods of nodes that draw more")
+WANTED = Why(Reason.CONSOLIDATION, "it is to take the pods of nodes that draw more")
 _READINESS = (Phase.AWAKE, Phase.WAKING, Phase.ASLEEP)
 
 
@@ -41,25 +39,30 @@ class _Batch:
     gain_joules: float
 
 
-def consolidate(draft: Draft, before: Steady, moving: bool) -> tuple[Steady, bool]:
-    """Returns what to remember, and whether any drain is now moving pods."""
+def note_steady(draft: Draft, before: Steady) -> Steady:
+    """Return when each node whose pods could be moved last gained one, and how many it has."""
     steady: dict[str, tuple[float, int]] = {}
-    for pool in draft.pools.values():
-        if not _consolidates(pool):
-            continue
-        movable = [n for n in pool.phases[Phase.AWAKE] if not n.pin and n.workload]
-        for node in movable:
-            since, pods = before.get(node.name, (draft.now, 0))
-            steady[node.name] = (
-                draft.now if len(node.workload) > pods else since,
-                len(node.workload),
-            )
-        if movable and (batch := _find(draft, pool, movable, steady)):
-            moving = _carry_out(draft, pool, batch, moving)
-    return steady, moving
+    for pool in filter(consolidates, draft.pools.values()):
+        for node in pool.phases[Phase.AWAKE]:
+            if node.workload and not node.pin:
+                since, pods = before.get(node.name, (draft.now, 0))
+                count = len(node.workload)
+                steady[node.name] = (draft.now if count > pods else since, count)
+    return steady
 
 
-def _consolidates(pool: Pool) -> bool:
+def consolidate(draft: Draft, steady: Steady, moving: bool) -> bool:
+    """Begin the moves that pay, and return whether any drain is now moving pods."""
+    for pool in draft.pools.values() if steady else ():
+        if consolidates(pool) and not pool.policy.drain.repacks:
+            movable = [node for node in pool.phases[Phase.AWAKE] if node.name in steady]
+            if movable and (batch := _find(draft, pool, movable, steady)):
+                moving = _carry_out(draft, pool, batch, moving)
+    return moving
+
+
+def consolidates(pool: Pool) -> bool:
+    """Return whether the pool's policy lets pods be moved for the sake of watts."""
     policy = pool.policy
     wanted = policy.placement in BY_ENERGY and policy.drain.payback_seconds > 0
     sleeps = policy.enforce and policy.sleep.strategy is not Strategy.NEVER
@@ -94,8 +97,15 @@ def _can_host(draft: Draft, node: NodeView) -> bool:
 
 
 def _may_leave(draft: Draft, pool: Pool, node: NodeView, steady_since: float) -> bool:
-    if not node.usable or node.blocker or node.name in draft.claimed:
+    if not node.usable or node.blocker or node.name in draft.claimed or node.name in draft.kept:
         return False
+    due = leaves_at(pool, node, steady_since)
+    draft.look_at(due)
+    return draft.now >= due and not against_moving(draft, node)
+
+
+def leaves_at(pool: Pool, node: NodeView, steady_since: float) -> float:
+    """Return when the node's timers let its pods be moved."""
     sleep, state = pool.policy.sleep, node.state
     due = max(
         steady_since + sleep.timeout_seconds(node.profile),
@@ -106,8 +116,7 @@ def _may_leave(draft: Draft, pool: Pool, node: NodeView, steady_since: float) ->
     if state.evictions and state.woke_at > state.evictions[-1][0]:
         # It was emptied, and has pods again: the scheduler may not put them where we expect.
         due = max(due, state.evictions[-1][0] + EVICTION_WINDOW_SECONDS)
-    draft.look_at(due)
-    return draft.now >= due
+    return due
 
 
 def _best_batch(
@@ -129,43 +138,31 @@ def _best_batch(
             homeless.add(moves.needs)
             continue
         with_these = used | {home.name: home for home, _ in moves}
-        if not _within_cap(draft, pool, with_these.values()):
-            undo(draft, source, moves)
+        # Waking only some of the homes would cost their boots and move nothing.
+        if not has_room_for(pool.headroom, with_these.values(), draft.wanted):
+            restore(draft, (source,), moves)
             continue
         tried.append((source, moves))
         used, budget = with_these, budget - len(pods)
         homes = [home for home in homes if home is not source]
         coming = sum(home.state.phase is not Phase.AWAKE for home in used.values())
-        gain = _gain_joules(tried, pool.policy.drain.payback_seconds)
+        gain = _gain_joules(tried, pool.policy.drain.payback_seconds, draft.now)
         keeps_floor = awake + coming - len(tried) >= pool.policy.min_awake
         if keeps_floor and gain > (best.gain_joules if best else 0):
             best = _Batch([node for node, _ in tried], used, gain)
         if best and len(tried) >= slots:
             break
     for source, moves in reversed(tried):
-        undo(draft, source, moves)
+        restore(draft, (source,), moves)
     return best
 
 
-def _within_cap(draft: Draft, pool: Pool, homes: Iterable[NodeView]) -> bool:
-    """Waking only some of them would cost their boots and move nothing."""
-    if headroom := copy.copy(pool.headroom):
-        for home in homes:
-            if home.state.phase is Phase.ASLEEP and home.name not in draft.wanted:
-                if headroom.forbids(home):
-                    return False
-                headroom.open(home)
-    return True
-
-
-def _gain_joules(tried: list[tuple[NodeView, Moves]], payback_seconds: float) -> float:
+def _gain_joules(tried: list[tuple[NodeView, Moves]], payback_seconds: float, now: float) -> float:
     saved_watts = cost = 0.0
     homes: dict[str, tuple[NodeView, float]] = {}
     for source, moves in tried:
-        profile = source.profile
         saved_watts += running_watts(source, used_cpus(source))
-        cost += (profile.shutdown_watts - profile.off_watts) * profile.shutdown_seconds
-        cost += EVICTION_JOULES * len(moves)
+        cost += shutdown_joules(source) + eviction_joules(source, now)
         for home, pod in moves:
             added = dict(pod.needs.requests).get("cpu", 0) / 1000 * cpu_ratio(source, home)
             homes[home.name] = home, homes.get(home.name, (home, 0))[1] + added
@@ -174,7 +171,7 @@ def _gain_joules(tried: list[tuple[NodeView, Moves]], payback_seconds: float) ->
         if home.workload or home.blocker:
             saved_watts += running_watts(home, used_cpus(home))
         if home.state.phase is Phase.ASLEEP:
-            cost += (home.profile.boot_watts - home.profile.off_watts) * home.profile.boot_seconds
+            cost += boot_joules(home)
     return saved_watts * payback_seconds - cost
 
 
@@ -183,9 +180,9 @@ def _carry_out(draft: Draft, pool: Pool, batch: _Batch, moving: bool) -> bool:
     unsettled = moving or any(not pod.unschedulable for pod in draft.snapshot.pending)
     for name, home in batch.homes.items():
         draft.claimed.add(name)
-        draft.kept[name] = _WANTED
+        draft.kept[name] = WANTED
         if home.state.phase is Phase.ASLEEP and not unsettled:
-            draft.wake(home, _WANTED, capped=True)
+            draft.wake(home, WANTED, capped=True)
     leaving = batch.sources[: max(free_slots(pool), 0)]
     ready = all(home.state.phase is Phase.AWAKE for home in batch.homes.values())
     if unsettled or not ready or not leaving:

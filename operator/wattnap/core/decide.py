@@ -2,20 +2,25 @@
 
 from wattnap.core.bookings import serve_bookings
 from wattnap.core.caps import Cap
-from wattnap.core.consolidation import consolidate
+from wattnap.core.cheap_floor import relieve_floor
+from wattnap.core.consolidation import Steady, consolidate, note_steady
 from wattnap.core.demand import serve_pending
 from wattnap.core.dependencies import keep_needed, share_out, switch_dependencies
 from wattnap.core.draft import Draft
-from wattnap.core.draining import review_drains, start_drains
+from wattnap.core.drain_history import follow_drains
+from wattnap.core.draining import give_way, review_drains, start_drains
 from wattnap.core.expected import serve_expected
+from wattnap.core.expendable import drop_expendable
 from wattnap.core.forecast.strategies import advise
 from wattnap.core.locality import serve_readers
-from wattnap.core.plan import Memory, Plan
+from wattnap.core.plan import Memory, Plan, Repacking
 from wattnap.core.policy import Policy
 from wattnap.core.proving import run_tests
+from wattnap.core.repacking import continue_repack, place_replacements, repacks, start_repack
 from wattnap.core.replicas import find_cover, shield, wake_cover
 from wattnap.core.shedding import shed
 from wattnap.core.sleeping import note_filled, sleep_empty
+from wattnap.core.state import Phase
 from wattnap.core.upkeep import serve_duties
 from wattnap.core.views import Snapshot
 from wattnap.core.waking import wake_required, wake_reserve
@@ -33,6 +38,7 @@ def decide(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> tu
         if pool.policy.rules:
             draft.apply_rules(pool, memory.caps.get(pool.name) or Cap())
         wake_required(draft, pool)
+    _look_back(draft, memory)
     if cover:
         wake_cover(draft, cover)
     waits = serve_readers(draft, cover.catalog, policy, memory.waits) if cover else {}
@@ -47,7 +53,8 @@ def decide(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> tu
         serve_bookings(draft)
     if snapshot.expected:
         serve_expected(draft)
-    steady, moving = consolidate(draft, memory.steady, review_drains(draft))
+    steady = note_steady(draft, memory.steady)
+    repacking, moving = _move_pods(draft, memory.repacking, steady)
     if snapshot.tests:
         run_tests(draft)
 
@@ -58,8 +65,10 @@ def decide(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> tu
         pool.advice = advise(draft, pool, learned)
         wake_reserve(draft, pool, pool.advice.spare_nodes)
         leftovers.append(sleep_empty(draft, pool, pool.advice.keep_nodes, memory.quiet))
+        relieve_floor(draft, pool)
     note_filled(draft, memory.quiet)
-    start_drains(draft, leftovers, moving)
+    start_drains(draft, [each for each in leftovers if not repacks(each.pool)], moving)
+    give_way(draft)
     if wiring:
         switch_dependencies(draft, wiring, memory.quiet)
     return draft.plan, Memory(
@@ -71,4 +80,25 @@ def decide(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> tu
         steady=steady,
         cover=cover,
         waits=waits,
+        drains=draft.history,
+        homes=repacking.current.homes if repacking.current else frozenset(draft.plan.homes),
+        repacking=repacking,
     )
+
+
+def _look_back(draft: Draft, memory: Memory) -> None:
+    """See what became of evicted pods, and leave out the pending pods that are no demand."""
+    draining = [node for pool in draft.pools.values() for node in pool.phases[Phase.DRAINING]]
+    draft.history = follow_drains(memory.drains, draft.snapshot, draining, memory.homes, draft.now)
+    if draft.snapshot.pending:
+        drop_expendable(draft)
+        if memory.repacking.current:
+            place_replacements(draft, memory.repacking.current)
+
+
+def _move_pods(draft: Draft, before: Repacking, steady: Steady) -> tuple[Repacking, bool]:
+    """Check the drains under way and begin those that save watts. Says if any pod is moving."""
+    repacking = continue_repack(draft, before)
+    moving = review_drains(draft) or repacking.current is not None
+    repacking = start_repack(draft, repacking, steady, moving)
+    return repacking, consolidate(draft, steady, moving or repacking.current is not None)

@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wattnap.core.caps import Cap, govern
+from wattnap.core.drain_history import DrainHistory
 from wattnap.core.forecast.advice import Advice
 from wattnap.core.headroom import Headroom
 from wattnap.core.plan import Order, Plan
 from wattnap.core.policy import Policy, PoolPolicy
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.rules import Rule
+from wattnap.core.spreading import Spreading
 from wattnap.core.state import Phase
 from wattnap.core.trial import Trial
 from wattnap.core.views import NodeView, Snapshot
 
 _WAKE_LIMIT = Why(Reason.WAKE_LIMIT, "it is wanted, but maxConcurrentWakes nodes are booting")
 _NO_ADVICE = Advice()
+_NO_HISTORY = DrainHistory()
 _PHASES = tuple(Phase)
 _NO_POOL = PoolPolicy(enforce=False)
 _STALE = Why(Reason.STALE_CACHE, "the operator's view of the cluster may be out of date")
@@ -59,6 +62,7 @@ class Draft:
         """Those that are claimed for pods that may exceed a cap."""
         self.wanted: set[str] = set()
         """Nodes that are not awake, and were chosen to be."""
+        self.history = _NO_HISTORY
         self.quiet: dict[str, tuple[float, int]] = {}
         stale = None if snapshot.fresh else _STALE
         self.pools = {name: Pool(name, each, each.paused or stale) for name, each in policy.items()}
@@ -70,6 +74,10 @@ class Draft:
     @cached_property
     def trial(self) -> Trial:
         return Trial(self.snapshot.nodes)
+
+    @cached_property
+    def spreading(self) -> Spreading:
+        return Spreading(self.snapshot.nodes)
 
     def usable(self, phase: Phase) -> list[NodeView]:
         return [node for pool in self.pools.values() for node in pool.phases[phase] if node.usable]

@@ -3,8 +3,9 @@
 A running node is counted at the most that it can draw, since pods may fill it at any moment.
 """
 
+import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from wattnap.core.caps import Cap
 from wattnap.core.reasons import Reason, Why
@@ -72,6 +73,19 @@ class Headroom:
         if nodes > self._max_nodes:
             return self._cap.nodes_rule
         return self._cap.watts_rule if watts > self._max_watts + 1e-6 else None
+
+
+def has_room_for(
+    headroom: Headroom | None, nodes: Iterable[NodeView], counted: Container[str]
+) -> bool:
+    """Return whether the cap lets all the sleepers among the nodes wake, beside those counted."""
+    if left := copy.copy(headroom):
+        for node in nodes:
+            if node.state.phase is Phase.ASLEEP and node.name not in counted:
+                if left.forbids(node):
+                    return False
+                left.open(node)
+    return True
 
 
 def held_back(rule: Rule) -> Why:

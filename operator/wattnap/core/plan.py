@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from wattnap.core.caps import Cap
 from wattnap.core.doubts import Doubt, Kin
+from wattnap.core.drain_history import DrainHistory
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.state import Phase
+from wattnap.core.state import LONG_AGO, Phase
 from wattnap.core.views import NodeView
 
 if TYPE_CHECKING:
@@ -76,6 +77,40 @@ class Plan:
         return node.state.why
 
 
+class Repack(Struct, frozen=True):
+    """A move of pods onto a cheaper set of nodes, which takes many decisions to carry out."""
+
+    sources: tuple[str, ...]
+    homes: frozenset[str]
+    targets: Mapping[str, str]
+    """The home of each pod, by its UID."""
+    began_at: float
+    active_at: float
+    """When it last made progress."""
+    open_home: str = ""
+    """The home whose pods are evicted now."""
+    opened_at: float = LONG_AGO
+    complete: bool = True
+    """False once some of its sources have been left out."""
+
+
+class Repacking(Struct, frozen=True):
+    """The repack under way, or what the last search found and when the next one is due."""
+
+    current: Repack | None = None
+    failures: int = 0
+    not_before: float = LONG_AGO
+    ready_since: float | None = None
+    """Since when the pods of any node have been free to move."""
+    reasons: Mapping[str, Why] = {}
+    searched: int | None = None
+    """A fingerprint of the cluster at the last search."""
+    searched_at: float = LONG_AGO
+    turn: int = 0
+    nodes_seen: int = 0
+    """How far the searches since the cluster last changed have come through its nodes."""
+
+
 class Memory(Struct, frozen=True):
     """Losing it only restarts the idle timers, the back-offs of pods and the learning."""
 
@@ -92,3 +127,7 @@ class Memory(Struct, frozen=True):
     cover: "Cover | None" = None
     waits: Mapping[str, tuple[float, float]] = {}
     """For each pending pod that reads data: since when it has waited, and has seemed to fit."""
+    drains: DrainHistory = DrainHistory()
+    homes: frozenset[str] = frozenset()
+    """The nodes that the last plan moved pods to."""
+    repacking: Repacking = Repacking()

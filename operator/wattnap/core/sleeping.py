@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from wattnap.core.draft import Draft, Pool
 from wattnap.core.policy import UNLIMITED, Strategy
-from wattnap.core.rank import worst_first
+from wattnap.core.rank import BY_ENERGY, steps, worst_first
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.state import Phase
 from wattnap.core.views import NodeView
@@ -66,6 +66,9 @@ def sleep_empty(
         due_empty.sort(
             key=lambda n: (worst_first(n, policy.placement), draft.quiet[n.name][0], n.name)
         )
+        if policy.drain.repacks and policy.placement in BY_ENERGY and not spare_nodes:
+            # What is left makes up minAwake, and is not there to be filled.
+            due_empty.sort(key=lambda node: -steps(node.profile.idle_watts))
     for index, node in enumerate(due_empty):
         if index >= above_floor:
             reasons[node.name] = MIN_AWAKE

@@ -44,7 +44,6 @@ class PodView(Struct, frozen=True):
     """What it reads, as its annotation says."""
     replacement: Needs | None = None
     """What the pod that its controller would create in its place needs, if that differs."""
-    spreads_out: bool = False
     apart: PodTerm | None = None
     """The replicas from which it asks to run apart, by a rule or by a preference."""
     ready: bool = True

@@ -13,10 +13,6 @@ _STATEFUL_WEIGHT = 2
 _LIGHTEST, _HEAVIEST = 0.5, 10
 
 
-def spreads_out(pod: Pod) -> bool:
-    return apart(pod) is not None
-
-
 def apart(pod: Pod) -> PodTerm | None:
     """Return the first spread or anti-affinity, hard or soft, that selects the pod itself."""
     spec, meta = pod.spec, pod.metadata

@@ -24,7 +24,9 @@ UNCOUNTED = "node.kubernetes.io/exclude-disruption"
 """Without it, the node controller takes many sleepers for an outage, and stops evicting."""
 FENCE = Taint("wattnap.io/asleep", "NoSchedule")
 AVOID = Taint("wattnap.io/spare", "PreferNoSchedule")
-OUR_TAINTS = (FENCE.key, AVOID.key)
+CLOSED = Taint("wattnap.io/closed", "NoSchedule")
+"""Keeps pods that are being moved off a node that is to sleep too."""
+OUR_TAINTS = (FENCE.key, AVOID.key, CLOSED.key)
 
 
 def has_taint(node: Node, taint: Taint) -> bool:
@@ -38,7 +40,7 @@ def cordon_of(node: Node) -> Cordon:
 
 
 def marks_patch(
-    node: Node, state: DeviceState | None, avoid: bool = False, grade: int | None = None
+    node: Node, state: DeviceState | None, steering: Taint | None = None, grade: int | None = None
 ) -> Json | None:
     """The merge patch that gives the node the marks for a state, or None if it has them.
 
@@ -58,7 +60,7 @@ def marks_patch(
     elif phase is not Phase.DRAINING and cordon in (Cordon.OURS, Cordon.LIFTED):
         annotations[CORDONED] = spec["unschedulable"] = None
 
-    wanted = [FENCE] if state and state.fenced else [AVOID] if avoid else []
+    wanted = [FENCE] if state and state.fenced else [steering] if steering else []
     if [taint for taint in node.spec.taints if taint.key in OUR_TAINTS] != wanted:
         others = [taint for taint in node.spec.taints if taint.key not in OUR_TAINTS]
         spec["taints"] = msgspec.to_builtins(others + wanted) or None

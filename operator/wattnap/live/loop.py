@@ -150,6 +150,7 @@ class Loop:
         snapshot = self._snapshot(fresh=False)
         plan, self._memory = decide(snapshot, policy, self._memory, now)
         next_look = self._stepper.advance(tasks, snapshot, plan, False, now)
+        self.steerer.reopen()
         self._mark(tasks, None)
         self._metrics.cache_fresh.set(False)
         return min(plan.next_look, next_look)
@@ -222,7 +223,7 @@ class Loop:
     ) -> None:
         if self._fleet.observe_only:
             return
-        avoid, grades = self.steerer.steering.avoid, self.steerer.ranking.grades
+        grades = self.steerer.ranking.grades
         for name, node in self.cache.nodes.items.items():
             device = self._fleet.device_of(name)
             if device and (device.busy or (device.link and not device.link.tried)):
@@ -232,4 +233,5 @@ class Loop:
             if state and state.phase is Phase.FAILED and not (pool and pool.enforce):
                 state = None
             bookings = None if booked is None else booked.get(name, {})
-            self._marker.keep(tasks, node, state, name in avoid, grades.get(name, 0), bookings)
+            taint = self.steerer.taint_for(name)
+            self._marker.keep(tasks, node, state, taint, grades.get(name, 0), bookings)

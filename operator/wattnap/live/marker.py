@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from wattnap.core.state import DeviceState
 from wattnap.kube.client import ApiError, Client, Json
 from wattnap.kube.marks import NODES, booking_patch, marks_patch
-from wattnap.kube.objects import Node
+from wattnap.kube.objects import Node, Taint
 
 log = logging.getLogger(__name__)
 
@@ -27,20 +27,20 @@ class Marker:
         tasks: asyncio.TaskGroup,
         node: Node,
         state: DeviceState | None,
-        avoid: bool,
+        steering: Taint | None,
         grade: int,
         bookings: Mapping[str, bool] | None,
     ) -> None:
         """With None for `bookings`, their marks stay as they are."""
         name, wanted = (
             node.metadata.name,
-            (node.metadata.resource_version, state, avoid, grade, bookings),
+            (node.metadata.resource_version, state, steering, grade, bookings),
         )
         if self._in_step.get(name) == wanted:
             return
         # A booking's taint goes on before the fence comes off.
         patch = None if bookings is None else booking_patch(node, bookings)
-        if patch := patch or marks_patch(node, state, avoid, grade):
+        if patch := patch or marks_patch(node, state, steering, grade):
             self.apply(tasks, name, patch)
         else:
             self._in_step[name] = wanted

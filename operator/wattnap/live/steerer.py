@@ -1,14 +1,14 @@
 """Follows each decision with the marks that steer kube-scheduler, and tells the extender."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from wattnap.core.plan import Plan
 from wattnap.core.policy import Policy
 from wattnap.core.replicas import shielded
 from wattnap.core.steering import Ranking, Steering, label, steer
 from wattnap.core.views import NodeView, Snapshot
-from wattnap.kube.marks import AVOID, RANK, has_taint
-from wattnap.kube.objects import Node
+from wattnap.kube.marks import AVOID, CLOSED, RANK, has_taint
+from wattnap.kube.objects import Node, Taint
 from wattnap.live.extender import Extender
 
 
@@ -19,6 +19,7 @@ class Steerer:
         self.ranking = Ranking()
         self._nodes = nodes
         self._started = False
+        self._closed: Collection[str] = ()
 
     def follow(
         self, views: Mapping[str, NodeView], seen: Snapshot, policy: Policy, plan: Plan, now: float
@@ -27,6 +28,7 @@ class Steerer:
             self._started = True
             self._adopt_marks(now)
         self.steering = steer(seen, policy, plan, self.steering, now)
+        self._closed = plan.closed
         self.ranking = label(seen, policy, self.ranking, now)
         # A copy, because the views go on changing in a pass that ends before its decision.
         views = dict(views)
@@ -35,10 +37,22 @@ class Steerer:
             views.update((node.name, node) for node in shielded(views.values(), plan.cover))
         self.extender.follow(views, policy, plan)
 
+    def taint_for(self, node: str) -> Taint | None:
+        """Return the taint by which the node should steer pods away, if any."""
+        return CLOSED if node in self._closed else AVOID if node in self.steering.avoid else None
+
+    def reopen(self) -> None:
+        """Keep no pod off any node. This is for a pass that could not plan."""
+        self._closed = ()
+
     def in_force(self, plan: Plan) -> bool:
         """Whether the pods of a drain would now be steered to the homes found for them."""
-        tainted = all(has_taint(self._nodes[name], AVOID) for name in plan.avoid)
-        return tainted and not any(has_taint(self._nodes[name], AVOID) for name in plan.homes)
+        nodes = self._nodes
+        return (
+            all(has_taint(nodes[name], CLOSED) for name in plan.closed)
+            and all(has_taint(nodes[name], AVOID) for name in plan.avoid - plan.closed)
+            and not any(has_taint(nodes[name], t) for name in plan.homes for t in (AVOID, CLOSED))
+        )
 
     def _adopt_marks(self, now: float) -> None:
         """Go on from the last leader's marks, so that a restart rewrites none."""
