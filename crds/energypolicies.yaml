@@ -532,4 +532,10 @@ spec:
                   type: object
                 type: array
                 description: The rules in force, in each pool.
+              warnings:
+                items:
+                  type: string
+                type: array
+                description: The rules of drain.pods that match no pod, or that say Evict for a pod that
+                  no rule can free.
             type: object

@@ -85,6 +85,7 @@ def to_pool_policy(
             max_sleep_seconds=seconds(pool.max_sleep_time),
             brake_at=max(_count(pool.brake_at, nodes), 3 if isinstance(pool.brake_at, str) else 1),
         ),
+        startup_taints=tuple(pool.startup_taints),
         enforce=pool.mode == "Enforce",
         min_awake=_count(pool.min_awake, nodes),
         max_sleeps=_count(pool.max_concurrent_sleeps, nodes),

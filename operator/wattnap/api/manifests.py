@@ -49,10 +49,14 @@ class Resource:
 class Manifests:
     resources: list[Resource] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    skipped: int = 0
-    """How many objects belong to other API groups."""
+    others: list[Node] = field(default_factory=list)
+    """The objects that belong to other API groups."""
     complete: bool = True
     """False if something could not be read, so that a resource may only seem to be missing."""
+
+    @property
+    def skipped(self) -> int:
+        return len(self.others)
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -111,7 +115,7 @@ class Manifests:
         elif kind.endswith("List") and "items" in top:
             self._add_items(file, node.value["items"])
         elif not _is_meant_for_wattnap(version, kind):
-            self.skipped += 1
+            self.others.append(node)
         elif kind in KINDS:
             self._add_resource(file, node, KINDS[kind])
         else:

@@ -191,6 +191,11 @@ class PolicySpec(Model):
 class PolicyStatus(Status):
     pools: list[str] | None = Field(None, description="The pools that use this policy.")
     rules: list[RuleStatus] | None = Field(None, description="The rules in force, in each pool.")
+    warnings: list[str] | None = Field(
+        None,
+        description="The rules of drain.pods that match no pod, or that say Evict for a pod "
+        "that no rule can free.",
+    )
 
 
 POLICY = Kind(

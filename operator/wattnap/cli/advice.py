@@ -25,11 +25,28 @@ ADVICE = {
     Reason.EVICTION_BUDGET: "Wait, or raise the policy's drain.maxEvictionsPerHour.",
     Reason.WAKE_LIMIT: "Wait, or raise the pool's maxConcurrentWakes.",
     Reason.STALE_CACHE: "The operator's log says which watch is failing.",
-    Reason.NO_CONTROLLER: "Run the pod under a Deployment or StatefulSet, or let it end.",
-    Reason.LOCAL_DATA: "If an emptyDir or hostPath may be lost, annotate the pod "
-    "cluster-autoscaler.kubernetes.io/safe-to-evict=true.",
-    Reason.DO_NOT_EVICT: "Remove the annotation.",
-    Reason.UNMODELLED_CONSTRAINT: "Move the pod yourself. The node sleeps once it is empty.",
+    Reason.SPREAD_REPLICAS: "Lower the policy's drain.minSpreadNodes.",
+    Reason.NOT_WORTH_IT: "Raise the policy's drain.paybackTime.",
+    Reason.MOVE_DID_NOT_HELP: "Check what made the scheduler place the evicted pods elsewhere than "
+    "planned, such as a preferred affinity or an admission webhook.",
+    Reason.DRAIN_STALLED: "Check why the pod is not evicted or its replacement is not Ready. "
+    "The drain is tried again later.",
+    Reason.VOLUMES_ATTACHED: "See `kubectl get volumeattachments`, and the CSI driver's log.",
+    Reason.EXPENDABLE: "Raise the pod's priority, or lower drain.expendableBelowPriority.",
+    Reason.REPACKED: "Its pods draw fewer watts on other nodes. To stop such moves, set the "
+    "policy's drain.paybackTime to 0s.",
+    Reason.NO_CONTROLLER: "Run the pod under a Deployment or StatefulSet, or let it end. "
+    "`wattnap doctor` prints the drain.pods rule that would evict it.",
+    Reason.LOCAL_DATA: "If the data may be lost, `wattnap doctor` prints the change to the "
+    "policy that lets the pod move.",
+    Reason.DO_NOT_EVICT: "Remove the annotation, or the Keep rule in the policy's drain.pods.",
+    Reason.TOLERATES_CORDON: "Replace the pod's blanket toleration with the taints that it needs.",
+    Reason.VIRTUAL_MACHINE: "Make the virtual machine live-migratable, with evictionStrategy: "
+    "LiveMigrate.",
+    Reason.OUTSIDE_WINDOW: "Wait for the next window, or widen the policy's drain.windows.",
+    Reason.DATABASE_PRIMARY: "Promote an instance on a node that stays awake anyway.",
+    Reason.UNMODELLED_CONSTRAINT: "Run `wattnap doctor` to see whether drain.preset: Standard "
+    "moves the pod. If not, move it yourself.",
     Reason.RUNS_OPERATOR: "Run Wattnap outside the pools, with the chart's nodeSelector.",
     Reason.CORDONED: "Uncordon it when its maintenance is over.",
     Reason.NO_DEVICE: "Apply a PowerDevice with this nodeName.",

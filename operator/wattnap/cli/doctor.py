@@ -1,14 +1,29 @@
 """`wattnap doctor`"""
 
+import json
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from wattnap.cli.advice import ADVICE
 from wattnap.cli.cluster import on_cluster
 from wattnap.cli.common import ContextOption, KubeconfigOption, Output, OutputOption, emit
+from wattnap.core.blocker import Blocker
 from wattnap.core.reasons import Reason
 from wattnap.kube.client import Client, Json
 
-_FIXES = ADVICE | {Reason.RUNNING_JOB: "None is needed: the node is free once the Job ends."}
+if TYPE_CHECKING:
+    from wattnap.live.remedies import Owner
+
+_FIXES = ADVICE | {
+    Reason.RUNNING_JOB: "None is needed: the node is free once the Job ends.",
+    Reason.UNMODELLED_CONSTRAINT: "Move the pod yourself. The node sleeps once it is empty.",
+}
+_LOSSES = {
+    Reason.NO_CONTROLLER: "If the pod is evicted, it may not be started again.",
+    Reason.RUNNING_JOB: "An eviction loses the pod's work, and counts as a failure of the Job.",
+    Reason.LOCAL_DATA: "An eviction loses the data that the pod keeps on its node.",
+    Reason.TOLERATES_CORDON: "Narrow its tolerations, or an eviction may not empty the node.",
+}
 _NAMED = 5
 
 
@@ -25,15 +40,20 @@ def command(
 async def examine(client: Client) -> Json:
     from wattnap.core.blame import judge
     from wattnap.live.hazards import CHECKS, hazards
+    from wattnap.live.remedies import by_owner
     from wattnap.live.survey import take_survey
 
     survey = await take_survey(client)
-    views, blockers = survey.fleet.views, survey.all_blockers()
+    views, findings = survey.fleet.views, survey.all_findings()
+    blockers = {name: [each.blocker.why for each in found] for name, found in findings.items()}
     scope = sorted(view.name for view in survey.in_scope)
     verdicts = judge(views.values(), blockers, survey.fleet.policy, scope)
+    owners = by_owner(survey, {name: findings[name] for name in scope if name in findings})
+    owner_of = {(node, each.blocker.why): o for o in owners for node, each in o.findings}
+    shares = {name: v.kwh_per_day / (len(findings[name]) or 1) for name, v in verdicts.items()}
     nodes: list[Json] = []
     for name in scope:
-        verdict, found = verdicts.get(name), blockers.get(name, [])
+        verdict = verdicts.get(name)
         kwh = verdict.kwh_per_day if verdict else 0
         nodes.append(
             {
@@ -44,9 +64,11 @@ async def examine(client: Client) -> Json:
                 "kwhPerDay": round(kwh, 3),
                 "wattsAssumed": not views[name].profile.trusted,
                 "blockers": [
-                    {"reason": why.reason.value, "message": why.message}
-                    | {"fix": _FIXES.get(why.reason), "kwhPerDay": round(kwh / len(found), 3)}
-                    for why in found
+                    {"reason": each.blocker.why.reason.value, "message": each.blocker.why.message}
+                    | {"owner": owner.name, "fix": _fix(owner, each.blocker)}
+                    | {"kwhPerDay": round(shares[name], 3)}
+                    for each in findings.get(name, ())
+                    for owner in [owner_of[name, each.blocker.why]]
                 ],
             }
         )
@@ -60,9 +82,62 @@ async def examine(client: Client) -> Json:
         "freeKwhPerDay": round(sum(n["kwhPerDay"] for n in nodes if not n["blockers"]), 3),
         "blockedKwhPerDay": round(sum(n["kwhPerDay"] for n in nodes if n["blockers"]), 3),
         "nodes": nodes,
+        "owners": sorted(
+            (_owner_json(owner, shares) for owner in owners),
+            key=lambda each: (-each["kwhPerDay"], each["owner"]),
+        ),
         "disturbed": disturbed,
         "unchecked": survey.unchecked,
     }
+
+
+def _owner_json(owner: "Owner", shares: dict[str, float]) -> Json:
+    blockers = [each.blocker for _, each in owner.findings]
+    fixes = dict.fromkeys(filter(None, (_fix(owner, blocker) for blocker in blockers)))
+    return {
+        "owner": owner.name,
+        "policy": owner.policy or None,
+        "nodes": sorted({node for node, _ in owner.findings}),
+        "kwhPerDay": round(sum(shares[node] for node, _ in owner.findings), 3),
+        "blockers": [
+            {"node": node, "reason": why.reason.value, "message": why.message}
+            for node, why in ((node, each.blocker.why) for node, each in owner.findings)
+        ],
+        "fix": " ".join(fixes) or None,
+        "setting": {"drain": {"preset": "Standard"}} if owner.remedy.standard else None,
+        "rule": owner.remedy.rule,
+    }
+
+
+def _fix(owner: "Owner", blocker: Blocker) -> str | None:
+    remedy = owner.remedy
+    if remedy.obstacle:
+        # No change to the policy helps if another blocker lies behind one that can be waived.
+        cause = remedy.obstacle if blocker.waivable else blocker
+        advice = cause.fix or _FIXES.get(cause.why.reason)
+        return advice if cause is blocker else f"Also, {cause.why.message}. {advice}"
+    changes = ["set drain.preset: Standard"] if remedy.standard else []
+    if remedy.rule:
+        changes.append(f"put this first in drain.pods: {json.dumps(remedy.rule)}")
+    policy = f"the EnergyPolicy {owner.policy}" if owner.policy else "the pool's EnergyPolicy"
+    loss = _LOSSES.get(blocker.why.reason)
+    change = f"{policy}, {', and '.join(changes)}"
+    return f"{loss} To accept that, in {change}" if loss else f"In {change}"
+
+
+def _owner_lines(owner: Json) -> list[str]:
+    cost = f"{owner['kwhPerDay']:.2f} kWh a day" if owner["kwhPerDay"] else "no cost at this load"
+    lines = [f"{owner['owner']} blocks {_some(owner['nodes'])}: {cost}"]
+    by_reason = defaultdict(list)
+    for each in owner["blockers"]:
+        by_reason[each["reason"]].append(each["message"])
+    for reason, (first, *others) in by_reason.items():
+        lines.append(f"  {reason}: {first}" + (f" (and {len(others)} more)" if others else ""))
+    return [*lines, f"  Fix: {owner['fix']}"] if owner["fix"] else lines
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (" and more" if len(names) > _NAMED else "")
 
 
 def node_lines(node: Json) -> list[str]:
@@ -93,22 +168,21 @@ def hazard_lines(disturbed: list[Json]) -> list[str]:
 def _render(result: Json) -> str:
     nodes = result["nodes"]
     free = [n["node"] for n in nodes if n["kwhPerDay"] and not n["blockers"]]
-    blocked = sorted((n for n in nodes if n["blockers"]), key=lambda n: -n["kwhPerDay"])
+    blocked = [n for n in nodes if n["blockers"]]
     asleep = sum(n["phase"] != "Awake" for n in nodes)
     lines = [
         f"Nodes: {len(free)} could sleep now, {len(blocked)} blocked, "
         f"{len(nodes) - len(free) - len(blocked) - asleep} needed, {asleep} not awake."
     ]
     if free:
-        names = ", ".join(free[:_NAMED]) + (" and more" if len(free) > _NAMED else "")
-        lines.append(f"Sleep would save {result['freeKwhPerDay']:.1f} kWh a day: {names}.")
+        lines.append(f"Sleep would save {result['freeKwhPerDay']:.1f} kWh a day: {_some(free)}.")
     if blocked:
         lines.append(f"Blockers cost {result['blockedKwhPerDay']:.1f} kWh a day.")
     lines.append("Energy is modelled, for a day at the present load.")
     if assumed := sum(n["wattsAssumed"] for n in nodes):
         lines.append(f"A two-socket server's watts are assumed for {assumed} of the nodes.")
-    for node in blocked:
-        lines += ["", f"{node['node']} is kept awake by", *node_lines(node)]
+    for owner in result["owners"]:
+        lines += ["", *_owner_lines(owner)]
     if result["disturbed"]:
         lines += ["", "Sleeping nodes would disturb", *hazard_lines(result["disturbed"])]
     else:

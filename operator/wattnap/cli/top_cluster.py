@@ -22,6 +22,7 @@ from wattnap.core.units import convert
 from wattnap.core.views import NodeView, PodView, node_view
 from wattnap.errors import BadInputError
 from wattnap.kube import nodes
+from wattnap.kube.blockers import node_blocker
 from wattnap.kube.cache import PODS
 from wattnap.kube.client import ApiError, Client
 from wattnap.kube.objects import Custom, Node
@@ -114,7 +115,7 @@ def _view(node: Node, device: Custom, prior: Profile, pods: list[PodView]) -> No
         labels=node.metadata.labels,
         taints=nodes.lasting_taints(node, awake=True),
         usable=node.ready and not node.spec.unschedulable,
-        blocker=nodes.blocker(node),
+        blocker=node_blocker(node),
         hold=nodes.hold(node),
     )
 

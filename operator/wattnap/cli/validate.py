@@ -2,12 +2,16 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wattnap.cli.common import Output, OutputOption, emit, stderr
 from wattnap.errors import BadInputError
+
+if TYPE_CHECKING:
+    from wattnap.api.manifests import Manifests
+    from wattnap.api.problems import Problem
 
 
 def command(
@@ -35,10 +39,14 @@ def command(
     manifests = read_manifests(paths, recursive=recursive)
     resources, skipped = manifests.resources, manifests.skipped
     problems = [*manifests.problems, *references.conflicts(resources)]
+    errors, warnings = _review_pod_rules(manifests)
+    problems += errors
     if manifests.complete and not partial:
         problems += references.dangling(resources)
     if not resources and not problems:
         problems = [Problem(", ".join(map(str, paths)), None, "no Wattnap resource found")]
+    for warning in warnings:
+        stderr.print(f"warning: {warning}", soft_wrap=True)
     for problem in problems:
         stderr.print(f"error: {problem}", soft_wrap=True)
 
@@ -50,12 +58,31 @@ def command(
         ],
         "skipped": skipped,
         "errors": [asdict(problem) for problem in problems],
+        "warnings": [asdict(warning) for warning in warnings],
     }
     verdict = _counted(len(problems), "error") if problems else "valid"
+    verdict += f", {_counted(len(warnings), 'warning')}" if warnings else ""
     others = f", {_counted(skipped, 'other object')} skipped" if skipped else ""
     emit(output, result, lambda: f"{_counted(len(resources), 'resource')}{others}: {verdict}")
     if problems:
         raise typer.Exit(BadInputError.exit_code)
+
+
+def _review_pod_rules(manifests: "Manifests") -> tuple[list["Problem"], list["Problem"]]:
+    """Return the rules of drain.pods that fail in any cluster, and those that fail on the files."""
+    from wattnap.api.policy import PolicySpec
+
+    errors: list[Problem] = []
+    warnings: list[Problem] = []
+    for resource in manifests.resources:
+        if isinstance(resource.spec, PolicySpec) and resource.spec.drain.pods:
+            from wattnap.kube.manifest_review import review_manifests
+
+            others = [node.plain() for node in manifests.others]
+            for fault in review_manifests(resource.spec.drain, others):
+                problem = resource.problem(("spec", "drain", "pods", fault.rule.index), fault.cause)
+                (errors if fault.certain else warnings).append(problem)
+    return errors, warnings
 
 
 def _counted(count: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from wattnap.core.draft import Draft
 from wattnap.core.needs import Needs
 from wattnap.core.policy import Policy, PoolPolicy
+from wattnap.core.rank import BY_ENERGY
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.rehousing import rehouse
 from wattnap.core.state import Phase
@@ -49,7 +50,7 @@ def judge(
     for node in (each for each in awake if each.name in chosen):
         pool = policy.get(node.pool) or PoolPolicy()
         needed = next((w for w in blockers.get(node.name, ()) if w.reason in _LEFT_ALONE), None)
-        if not needed and node.utilization > pool.drain.max_utilization:
+        if not needed and _too_busy(node, pool):
             needed = _BUSY
         elif not needed and node.name in receiving:
             needed = _RECEIVING
@@ -68,7 +69,14 @@ def judge(
     return verdicts
 
 
+def _too_busy(node: NodeView, pool: PoolPolicy) -> bool:
+    """Where watts alone choose the nodes to empty, maxUtilizationPercent is not consulted."""
+    by_watts = pool.drain.repacks and pool.placement in BY_ENERGY and pool.drain.payback_seconds > 0
+    return not by_watts and node.utilization > pool.drain.max_utilization
+
+
 def _freed(pod: PodView) -> PodView:
-    if pod.pin is None:
+    if pod.pin is None or pod.pin.reason is Reason.OUTSIDE_WINDOW:
         return pod
-    return replace(pod, needs=Needs(requests=pod.needs.requests, tolerations=pod.needs.tolerations))
+    needs = Needs(requests=pod.needs.requests, tolerations=pod.needs.tolerations)
+    return replace(pod, needs=needs, replacement=None)

@@ -65,10 +65,14 @@ class Reason(StrEnum):
     RUNNING_JOB = "RunningJob"
     DO_NOT_EVICT = "DoNotEvict"
     UNMODELLED_CONSTRAINT = "UnmodelledConstraint"
+    TOLERATES_CORDON = "ToleratesCordon"
+    VIRTUAL_MACHINE = "VirtualMachine"
+    OUTSIDE_WINDOW = "OutsideWindow"
 
     # Why it cannot sleep at all.
     CONTROL_PLANE = "ControlPlane"
     STORAGE_NODE = "StorageNode"
+    DATABASE_PRIMARY = "DatabasePrimary"
     RUNS_OPERATOR = "RunsOperator"
     CORDONED = "Cordoned"
     NOT_READY = "NotReady"

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.views import PodView
-from wattnap.kube.client import ApiError, Client
+from wattnap.kube.client import FIELD_MANAGER, ApiError, Client
+from wattnap.kube.kubevirt import is_launcher
 
 _GONE = (404, 409)
 _TOO_MANY_REQUESTS = 429
@@ -19,17 +20,38 @@ async def evict(
     """
     for dry_run in (True, False):
         for pod in pods:
+            machine = is_launcher(pod.labels)
             try:
                 await evict_one(client, pod, dry_run=dry_run)
             except ApiError as error:
                 if error.status in _GONE:
                     continue
-                budget = error.status == _TOO_MANY_REQUESTS or "DisruptionBudget" in str(error)
-                reason = Reason.DISRUPTION_BUDGET if budget else Reason.DRAIN_TIMEOUT
-                return Why(reason, f"pod {pod.key} was not evicted: {error}")
+                if not (machine and _starts_migration(error)):
+                    return _refused(pod, error)
+            else:
+                if machine and dry_run:
+                    message = f"pod {pod.key} was not evicted, as KubeVirt would not migrate it"
+                    return Why(Reason.VIRTUAL_MACHINE, message)
             if not dry_run:
                 on_evicted(pod)
     return None
+
+
+def _starts_migration(error: ApiError) -> bool:
+    """KubeVirt refuses the eviction of a virtual machine that it migrates, in a dry run too.
+
+    Its webhook does so or, in older releases, a budget. An eviction that passes ends the machine.
+    """
+    text = str(error)
+    by_kubevirt = "admission webhook" in text or "disruption budget" in text
+    stuck = "not live-migratable" in text or "kubevirt failed" in text
+    return error.status == _TOO_MANY_REQUESTS and by_kubevirt and not stuck
+
+
+def _refused(pod: PodView, error: ApiError) -> Why:
+    budget = error.status == _TOO_MANY_REQUESTS or "DisruptionBudget" in str(error)
+    reason = Reason.DISRUPTION_BUDGET if budget else Reason.DRAIN_TIMEOUT
+    return Why(reason, f"pod {pod.key} was not evicted: {error}")
 
 
 async def evict_one(
@@ -46,4 +68,7 @@ async def evict_one(
             "gracePeriodSeconds": grace_seconds,
         },
     }
-    await client.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", eviction)
+    # Admission webhooks are told of a dry run only if the request's parameters ask for one.
+    params = {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {})
+    path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
+    await client.request("POST", path, eviction, params=params)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -12,13 +13,17 @@ from wattnap.api.status import store_state
 from wattnap.core.lifecycle import Command, Step, refuse
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.state import DeviceState, Phase
+from wattnap.core.views import PodView
 from wattnap.drivers.base import DriverError
 from wattnap.kube.cache import Cache
 from wattnap.kube.client import ApiError, Client, Json
 from wattnap.kube.eviction import evict
+from wattnap.kube.kubevirt import is_launcher
 from wattnap.kube.lease import Lease
 from wattnap.kube.objects import Custom
+from wattnap.live import instance_managers
 from wattnap.live.announcer import Announcer
+from wattnap.live.blockers import Blockers
 from wattnap.live.device import FINALIZER, Device
 from wattnap.live.last_check import DataCheck, last_check
 
@@ -42,7 +47,9 @@ class Executor:
         announcer: Announcer,
         data: DataCheck,
         on_done: Callable[[], None],
+        blockers: Blockers | None = None,
     ) -> None:
+        self._blockers = blockers
         self._client = client
         self._routine, self._stopping = client.lane(_WRITES_AT_ONCE), client.lane(_WRITES_AT_ONCE)
         self._waking = client.lane(2 * _WRITES_AT_ONCE)
@@ -156,15 +163,30 @@ class Executor:
         planned = [pod for pod in pods if pod.uid in device.state.draining and not pod.terminating]
         if device.evict_now is not None:
             planned = [pod for pod in planned if pod.uid in device.evict_now]
+        planned = [pod for pod in planned if not self._migrates_already(pod)]
         device.obstacle = await evict(
             self._routine, planned, lambda pod: self._announcer.evicted(pod, device, pool)
         )
 
+    def _migrates_already(self, pod: PodView) -> bool:
+        """Whether the pod's virtual machine is leaving or has left. KubeVirt then ends the pod."""
+        if self._blockers is None or not is_launcher(pod.labels):
+            return False
+        return not self._blockers.facts.machines.awaits_request(self._cache.pods.items[pod.key])
+
+    async def _check(self, device: Device, pool: str, *, hard: bool) -> Why | None:
+        """Return why the device must not be powered off after all, if there is a cause."""
+        client, cache = self._client, self._cache
+        if why := await instance_managers.release(client, cache, device.entry.node):
+            return why
+        judge = partial(self._blockers.judge_leaving, pool) if self._blockers else lambda _, v: v
+        pods = len(cache.pods.items)
+        return await last_check(client, device, pool, self._data, pods, hard=hard, judge=judge)
+
     async def _switch(self, device: Device, pool: str, command: Command) -> None:
         hard, checked = command is Command.CUT_POWER, device.link
         if command is not Command.POWER_ON:
-            pods = len(self._cache.pods.items)
-            objection = await last_check(self._client, device, pool, self._data, pods, hard=hard)
+            objection = await self._check(device, pool, hard=hard)
             if device.link is not checked:
                 objection = objection or _READDRESSED
             if objection := objection or (None if self._lease.held else _NOT_LEADING):

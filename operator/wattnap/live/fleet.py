@@ -17,6 +17,7 @@ from wattnap.kube import nodes
 from wattnap.kube.cache import Cache
 from wattnap.kube.marks import cordon_of
 from wattnap.kube.objects import Node
+from wattnap.live.blockers import Blockers
 from wattnap.live.device import Device, first_state
 from wattnap.live.inventory import Inventory, resolve
 from wattnap.live.link import Access, Link
@@ -44,6 +45,7 @@ class Fleet:
         self.policy: dict[str, PoolPolicy] = {}
         self.observe_only = access.observe_only
         self.fit = NodeFit(cache)
+        self.blockers = Blockers(cache)
         self._cache = cache
         self._access = access
         self._own_node = own_node
@@ -91,10 +93,12 @@ class Fleet:
             if not device.busy:
                 device.catch_up(cache.custom[DEVICE.name].items[name])
             self._pause_if_dangling(device)
+        pools = self.inventory.pools
+        self.blockers.refresh({name: pool.pod_policy for name, pool in pools.items()}, now)
         for name in self.views.keys() - cache.nodes.items.keys():
-            del self.views[name], self._inputs[name]
+            del self.views[name], self._inputs[name], self.blockers.nodes[name]
         for name, node in cache.nodes.items.items():
-            self._update_view(name, node)
+            self._update_view(name, node, now)
         cache.changed_nodes.clear()
 
     def _stop_enforcing(self) -> None:
@@ -134,7 +138,7 @@ class Fleet:
             why = Why(problem.reason, f"device {device.name}: {problem.message}")
             self.policy[pool] = replace(self.policy[pool], paused=why)
 
-    def _update_view(self, name: str, node: Node) -> None:
+    def _update_view(self, name: str, node: Node, now: float) -> None:
         device = self.device_of(name)
         state = device.state if device else _ALWAYS_AWAKE
         profile = device.profile if device else ASSUMED_PROFILE
@@ -144,8 +148,13 @@ class Fleet:
         blocker = self._blocker(node, pool, device)
         wakeable = bool(device and device.link and device.link.connected)
         inputs = (node.metadata.resource_version, state, profile, pool, blocker, wakeable)
-        if inputs == self._inputs.get(name) and name not in self._cache.changed_nodes:
+        if (
+            inputs == self._inputs.get(name)
+            and name not in self._cache.changed_nodes
+            and self.blockers.is_current(name, pool, state, now)
+        ):
             return
+        pods, own_blocker = self.blockers.judge_node(node, self.fit.pods(node), pool, state, now)
         self._inputs[name] = inputs
 
         running = state.phase in (Phase.AWAKE, Phase.DRAINING)
@@ -155,14 +164,14 @@ class Fleet:
         self.views[name] = node_view(
             name,
             self.fit.allocatable(node, state),
-            self.fit.pods(node),
+            pods,
             pool=pool,
             state=state,
             profile=profile,
             labels=node.metadata.labels,
             taints=self.fit.taints(node, state, self.policy.get(pool)),
             usable=usable and not state.in_test and cordon_of(node) is not Cordon.THEIRS,
-            blocker=nodes.blocker(node) or blocker,
+            blocker=own_blocker or blocker,
             hold=nodes.hold(node),
         )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from wattnap.core.needs import Taint, tolerates
 from wattnap.core.reasons import Reason
 from wattnap.core.views import NodeView
-from wattnap.kube import nodes
+from wattnap.kube.blockers import node_blocker
 from wattnap.kube.marks import FENCE
 from wattnap.live.survey import Survey
 
@@ -47,8 +47,8 @@ CHECKS = {
         "Set the pool's maxSleepTime to the longest that a node may go without its patches.",
     ),
     "Longhorn": (
-        "Longhorn puts an instance manager on each node that it runs on, which then never sleeps.",
-        "Confine Longhorn, and the pods that use its volumes, to nodes outside the pools.",
+        "Nodes with a Longhorn replica never sleep, and under Cautious no Longhorn node does.",
+        "Use drain.preset: Standard, and keep Longhorn's disks on a few nodes.",
     ),
     "Rook": (
         "Nodes with a Ceph OSD or monitor never sleep, and Rook may move a monitor to any node.",
@@ -93,7 +93,7 @@ async def hazards(survey: Survey) -> list[Hazard]:
 
 
 def _is_control_plane(survey: Survey, view: NodeView) -> bool:
-    why = nodes.blocker(survey.cache.nodes.items[view.name])
+    why = node_blocker(survey.cache.nodes.items[view.name])
     return why is not None and why.reason is Reason.CONTROL_PLANE
 
 
@@ -119,8 +119,8 @@ def _on_node(survey: Survey, view: NodeView) -> Iterator[tuple[str, str]]:
             yield "Longhorn", f"namespace {pod.namespace}"
         if pod.labels.get("app") in ("rook-ceph-osd", "rook-ceph-mon"):
             yield "Rook", f"namespace {pod.namespace}"
-    for why in survey.budgets_on(view):
-        yield "ClosedBudget", why.message.removesuffix(" allows no eviction")
+    for key in survey.budgets_on(view):
+        yield "ClosedBudget", f"the budget {key}"
     # The checks themselves are in the management cluster, which may be another one.
     if cluster := cache.nodes.items[view.name].metadata.annotations.get(f"{_CAPI}/cluster-name"):
         yield "MachineHealthCheck", f"any that the Cluster API cluster {cluster} has"

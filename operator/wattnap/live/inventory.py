@@ -30,6 +30,7 @@ from wattnap.core.units import convert
 from wattnap.core.wiring import Wiring, wire
 from wattnap.kube.cache import Cache
 from wattnap.kube.objects import Custom, Node
+from wattnap.kube.pod_policy import CAUTIOUS, PodPolicy, to_pod_policy
 
 S = TypeVar("S", bound=Model)
 
@@ -57,6 +58,7 @@ class PoolEntry:
     time_zone: str = "UTC"
     equipment: list[str] = field(default_factory=list)
     """The keys of the equipment whose watts count as the pool's."""
+    pod_policy: PodPolicy = CAUTIOUS
 
 
 @dataclass
@@ -152,8 +154,9 @@ def _add_pools(
         policy = replace(to_pool_policy(spec, governing, len(members), model), paused=problem)
         most_nodes = int(share(spec.bookings.max_nodes, len(members)))
         limits = most_nodes, seconds(spec.bookings.max_duration)
+        pod_policy = to_pod_policy(governing.drain, spec.time_zone)
         inventory.pools[name] = PoolEntry(
-            spec.policy, policy, members, problem, limits, spec.time_zone
+            spec.policy, policy, members, problem, limits, spec.time_zone, pod_policy=pod_policy
         )
     for node, names in sorted(claims.items()):
         if len(names) == 1:

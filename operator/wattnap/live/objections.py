@@ -1,5 +1,8 @@
-"""Why, by its drivers' last reading, a node's machine must not be sent to sleep."""
+"""The BlockerRules for devices: why, by its drivers' last reading, a machine must not sleep."""
 
+from msgspec import Struct
+
+from wattnap.core.blocker import Blocker, BlockerRule, first_reason
 from wattnap.core.depths import Depth
 from wattnap.core.fitness import doubt
 from wattnap.core.lifecycle import Command
@@ -7,9 +10,9 @@ from wattnap.core.policy import Limits
 from wattnap.core.power import Power
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.state import Phase
-from wattnap.drivers.base import Reading
 from wattnap.kube.objects import Node
 from wattnap.live.device import Device
+from wattnap.live.link import Link
 
 _UNKNOWN = Why(Reason.BMC_UNREACHABLE, "its BMC has not told its power state")
 _SILENT = Why(Reason.BMC_UNREACHABLE, "its SSH server does not answer")
@@ -24,40 +27,91 @@ _MAY_BE_HARD = Why(
 )
 
 
+class DeviceSubject(Struct, frozen=True):
+    device: Device
+    link: Link
+    node: Node
+    limits: Limits
+    command: Command | None
+    """The command that is about to be sent. None while planning."""
+
+    @property
+    def cutting(self) -> bool:
+        return self.command is Command.CUT_POWER
+
+    @property
+    def may_go_down(self) -> bool:
+        """Whether the machine runs, or is about to get a command."""
+        return bool(self.command) or self.device.state.phase in (Phase.AWAKE, Phase.DRAINING)
+
+    @property
+    def hard_cut(self) -> Why | None:
+        """Why sending the machine to sleep could cut its power."""
+        rests, reading = self.device.entry.rests, self.link.reading
+        if rests and rests[0].depth is Depth.THROTTLE:
+            return None
+        if not reading.can_shut_down:
+            return _ONLY_HARD
+        return _MAY_BE_HARD if reading.may_end_in_cut else None
+
+
+def unreachable(subject: DeviceSubject) -> Blocker | None:
+    return Blocker(_UNKNOWN) if subject.link.reading.power is Power.UNKNOWN else None
+
+
+def wrong_machine(subject: DeviceSubject) -> Blocker | None:
+    mismatch = subject.device.proof(subject.node).mismatch
+    return Blocker(mismatch) if mismatch else None
+
+
+def silent_host(subject: DeviceSubject) -> Blocker | None:
+    silent = subject.may_go_down and subject.link.reading.silent and not subject.cutting
+    return Blocker(_SILENT) if silent else None
+
+
+def unproven_identity(subject: DeviceSubject) -> Blocker | None:
+    if not subject.may_go_down:
+        return None
+    device, node, cutting = subject.device, subject.node, subject.cutting
+    # A cut goes through the driver that wakes, unless that is only a packet.
+    by_waker = subject.link.spec.waker != "wakeOnLAN"
+    why = doubt(
+        device.proof(node),
+        device.state,
+        device.address(node),
+        require_test=subject.limits.require_test,
+        cuts_by_waker=by_waker and (cutting or subject.hard_cut is not None),
+        shuts_down=not (by_waker and cutting),
+    )
+    return Blocker(why) if why else None
+
+
+def powered_off(subject: DeviceSubject) -> Blocker | None:
+    device = subject.device
+    off = device.state.phase is Phase.AWAKE and device.power() is Power.OFF
+    return Blocker(_OFF) if off else None
+
+
+def no_graceful_shutdown(subject: DeviceSubject) -> Blocker | None:
+    running = subject.may_go_down and subject.link.reading.power is Power.ON
+    why = subject.hard_cut if running and not subject.limits.allow_hard_power_off else None
+    return Blocker(why) if why else None
+
+
+DEVICE_RULES: tuple[BlockerRule[DeviceSubject], ...] = (
+    unreachable,
+    wrong_machine,
+    silent_host,
+    unproven_identity,
+    powered_off,
+    no_graceful_shutdown,
+)
+
+
 def objection(
     device: Device, node: Node, limits: Limits, command: Command | None = None
 ) -> Why | None:
-    """`command` is the one about to be sent. Without one, this is for planning."""
-    link, state = device.link, device.state
-    if device.problem or link is None:
+    """Return the device's first blocker. `command` is the one about to be sent, if any."""
+    if device.problem or device.link is None:
         return device.problem
-    reading, proof = link.reading, device.proof(node)
-    if reading.power is Power.UNKNOWN:
-        return _UNKNOWN
-    if proof.mismatch or not (command or state.phase in (Phase.AWAKE, Phase.DRAINING)):
-        return proof.mismatch
-    cutting = command is Command.CUT_POWER
-    if reading.silent and not cutting:
-        return _SILENT
-    only_throttles = device.entry.rests and device.entry.rests[0].depth is Depth.THROTTLE
-    hard = None if only_throttles else _hardness(reading)
-    # A cut goes through the driver that wakes, unless that is only a packet.
-    by_waker = link.spec.waker != "wakeOnLAN"
-    if why := doubt(
-        proof,
-        state,
-        device.address(node),
-        require_test=limits.require_test,
-        cuts_by_waker=by_waker and (cutting or hard is not None),
-        shuts_down=not (by_waker and cutting),
-    ):
-        return why
-    if state.phase is Phase.AWAKE and device.power() is Power.OFF:
-        return _OFF
-    return hard if reading.power is Power.ON and not limits.allow_hard_power_off else None
-
-
-def _hardness(reading: Reading) -> Why | None:
-    if not reading.can_shut_down:
-        return _ONLY_HARD
-    return _MAY_BE_HARD if reading.may_end_in_cut else None
+    return first_reason(DEVICE_RULES, DeviceSubject(device, device.link, node, limits, command))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 
 from wattnap.api.model import Kind
-from wattnap.api.policy import POLICY
+from wattnap.api.policy import POLICY, PolicySpec
 from wattnap.api.pool import POOL
 from wattnap.api.status import readiness, store_state
 from wattnap.core.plan import Plan
@@ -19,6 +19,8 @@ from wattnap.core.state import DeviceState, Phase
 from wattnap.kube.cache import Cache
 from wattnap.kube.client import Client, Json
 from wattnap.kube.objects import Custom
+from wattnap.kube.pod_policy import to_pod_policy
+from wattnap.kube.rule_review import review
 from wattnap.kube.status_writer import StatusWriter
 from wattnap.live.books import FIELDS, books_status
 from wattnap.live.device import Device
@@ -69,6 +71,17 @@ def device_status(fleet: Fleet, plan: Plan, device: Device, state: DeviceState, 
         return status | {"watts": round(watts, 1)}
     device.settled = basis
     return {}
+
+
+def _warnings(fleet: Fleet, spec: PolicySpec, pools: list[str]) -> list[str]:
+    """Describe each rule of the policy's drain.pods that does not work."""
+    if not spec.drain.pods:
+        return []
+    policy = to_pod_policy(spec.drain)
+    nodes = [node for pool in pools for node in fleet.inventory.pools[pool].nodes]
+    where = "on the nodes of the pools that use this policy"
+    found = review(policy, fleet.blockers.uses(nodes), where)
+    return [f"{each.rule} {each.cause}" for each in found]
 
 
 def _source(measured: set[bool]) -> str:
@@ -131,9 +144,9 @@ class Reporter:
             spec = fleet.inventory.policies[name]
             found = spec if isinstance(spec, Why) else fleet.inventory.model_of(spec)
             problem = found if isinstance(found, Why) else None
-            self.offer(
-                tasks, POLICY, policy, {"pools": users, "rules": rules or None}, problem, now
-            )
+            warnings = [] if isinstance(spec, Why) else _warnings(fleet, spec, users)
+            status = {"pools": users, "rules": rules or None, "warnings": warnings or None}
+            self.offer(tasks, POLICY, policy, status, problem, now)
 
     def _pool_status(self, fleet: Fleet, name: str) -> Json:
         account = self.accounts[name]

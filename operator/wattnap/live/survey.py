@@ -3,43 +3,35 @@ needs none of Wattnap's CRDs."""
 
 import asyncio
 import time
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from wattnap.api.status import ready_condition
-from wattnap.core.needs import selects
+from wattnap.core.blocker import Blocker
 from wattnap.core.plan import Memory
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.replicas import find_cover
 from wattnap.core.state import Phase
 from wattnap.core.views import NodeView, Snapshot
 from wattnap.drivers.hosts import AllowedHosts
-from wattnap.kube import nodes
+from wattnap.kube.budgets import Budget
 from wattnap.kube.cache import Cache
 from wattnap.kube.client import ApiError, Client, Json
-from wattnap.kube.objects import Fields, LabelSelector, Object
-from wattnap.kube.selectors import from_label_selector
-from wattnap.kube.watch import list_all
+from wattnap.kube.longhorn import is_instance_manager
+from wattnap.live.blockers import JudgedPod
 from wattnap.live.datasets import Datasets
 from wattnap.live.fleet import Fleet
 from wattnap.live.link import Access
 from wattnap.live.secrets import Secrets
 
-_BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 
+@dataclass(frozen=True)
+class Finding:
+    """A blocker of a node, with the pod or the budget that it comes from, if it comes from one."""
 
-class _BudgetSpec(Fields):
-    selector: LabelSelector | None = None
-
-
-class _BudgetStatus(Fields):
-    disruptions_allowed: int = 0
-
-
-class _Budget(Object):
-    spec: _BudgetSpec
-    status: _BudgetStatus
+    blocker: Blocker
+    pod: JudgedPod | None = None
+    budget: str = ""
 
 
 @dataclass
@@ -49,10 +41,12 @@ class Survey:
     fleet: Fleet
     unchecked: list[str] = field(default_factory=list)
     """What the user may not read."""
-    closed_budgets: defaultdict[str, list[_Budget]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
-    """Those that allow no eviction, by namespace."""
+
+    @cached_property
+    def closed_budgets(self) -> dict[str, Budget]:
+        """The budgets that allow no eviction at this moment, by key."""
+        budgets = self.fleet.blockers.budgets.items
+        return {key: each for key, each in budgets.items() if not each.status.disruptions_allowed}
 
     @property
     def in_scope(self) -> list[NodeView]:
@@ -86,34 +80,52 @@ class Survey:
                 self.unchecked.append(path.rpartition("/")[2])
             return {}
 
-    def blockers(self, view: NodeView) -> list[Why]:
-        """All that keep the node awake. The operator reports only the first."""
+    def findings(self, view: NodeView) -> list[Finding]:
+        """All that keeps the node awake. The operator reports only the first."""
         node, device = self.cache.nodes.items[view.name], self.fleet.device_of(view.name)
-        found = [nodes.blocker(node), view.hold, *(pod.pin for pod in view.pods)]
+        judged = self.fleet.blockers.nodes[view.name]
+        found = [Finding(blocker) for blocker in judged.own]
+        others = [view.hold]
+        for pod in view.pods:
+            if (each := judged.pods.get(pod.uid)) is None:
+                others.append(pod.pin)
+            elif each.verdict.blockers:
+                found.append(Finding(each.verdict.blockers[0], each))
         if not node.ready:
-            found.append(Why(Reason.NOT_READY, "it is not Ready"))
+            others.append(Why(Reason.NOT_READY, "it is not Ready"))
         if view.pool and device is None:
-            found.append(Why(Reason.NO_DEVICE, "no PowerDevice names it"))
+            others.append(Why(Reason.NO_DEVICE, "no PowerDevice names it"))
         if view.pool:
-            found.append(self.fleet.policy[view.pool].paused)
+            others.append(self.fleet.policy[view.pool].paused)
         if device:
-            found.append(stored_problem(device.resource.status))
-        found.append(self.holders.get(view.name))
-        found += self.budgets_on(view)
-        return list(dict.fromkeys(why for why in found if why))
+            others.append(stored_problem(device.resource.status))
+        others.append(self.holders.get(view.name))
+        found += [Finding(Blocker(why)) for why in others if why]
+        # Under Standard the rules have found the budgets that stay closed.
+        if not judged.situation.policy.standard:
+            for key in self.budgets_on(view):
+                why = Why(Reason.DISRUPTION_BUDGET, f"the budget {key} allows no eviction")
+                found.append(Finding(Blocker(why), budget=key))
+        return list({each.blocker.why: each for each in found}.values())
 
-    def budgets_on(self, view: NodeView) -> list[Why]:
+    def blockers(self, view: NodeView) -> list[Why]:
+        return [each.blocker.why for each in self.findings(view)]
+
+    def budgets_on(self, view: NodeView) -> list[str]:
+        """The keys of the closed budgets that select any of the node's pods."""
+        budgets, pods = self.fleet.blockers.facts.budgets, self.cache.pods.items
         return [
-            Why(Reason.DISRUPTION_BUDGET, f"the budget {budget.metadata.key} allows no eviction")
+            budget.key
             for pod in view.workload
-            for budget in self.closed_budgets.get(pod.namespace, ())
-            if (selector := from_label_selector(budget.spec.selector)) is not None
-            and selects(selector, pod.labels)
+            # Longhorn removes this budget by itself, once the node is drained.
+            if not is_instance_manager(pod.labels)
+            for budget in budgets.covering(pods[pod.key].metadata)
+            if budget.key in self.closed_budgets
         ]
 
-    def all_blockers(self) -> dict[str, list[Why]]:
+    def all_findings(self) -> dict[str, list[Finding]]:
         views = self.fleet.views.values()
-        return {view.name: self.blockers(view) for view in views if view.state.phase is Phase.AWAKE}
+        return {view.name: self.findings(view) for view in views if view.state.phase is Phase.AWAKE}
 
 
 def stored_problem(status: Json) -> Why | None:
@@ -125,17 +137,9 @@ def stored_problem(status: Json) -> Why | None:
 
 async def take_survey(client: Client) -> Survey:
     cache = Cache(client, lambda: None)
-    await cache.read_once()
     access = Access(Secrets(client, ""), AllowedHosts(()), 0, client, observe_only=True)
-    survey = Survey(client, cache, Fleet(cache, access, "", lambda: None))
+    fleet = Fleet(cache, access, "", lambda: None)
+    await cache.read_once()
     async with asyncio.TaskGroup() as tasks:
-        survey.fleet.refresh(tasks, time.time())
-    try:
-        for budget in (await list_all(client, _BUDGETS, _Budget))[0]:
-            if not budget.status.disruptions_allowed:
-                survey.closed_budgets[budget.metadata.namespace].append(budget)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        survey.unchecked.append("poddisruptionbudgets")
-    return survey
+        fleet.refresh(tasks, time.time())
+    return Survey(client, cache, fleet, list(cache.forbidden))
