@@ -8,6 +8,9 @@ spec:
     strategy: Timeout
     idleTimeout: 5m
   drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard
     maxEvictionsPerHour: 0 # Only empty nodes sleep.
 ---
 apiVersion: wattnap.io/v1alpha1

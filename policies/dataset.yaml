@@ -22,3 +22,7 @@ metadata:
   name: beside-the-data
 spec:
   placement: Locality
+  drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard

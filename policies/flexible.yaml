@@ -24,3 +24,7 @@ spec:
     idleTimeout: 5m
   priceSchedule: night-tariff # May be left out while it is the only one of its type.
   prefer: Price # Or Carbon, where there is a carbonSchedule too.
+  drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard

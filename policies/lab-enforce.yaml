@@ -8,6 +8,10 @@ spec:
     strategy: Timeout
     idleTimeout: 10s # A lab machine boots in seconds, a real one in minutes.
     minAwakeTime: 10s
+  drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard
 ---
 apiVersion: wattnap.io/v1alpha1
 kind: PowerPool

@@ -11,6 +11,10 @@ spec:
     # Without an idleTimeout, a node sleeps once it has idled for as long as
     # a shutdown and a boot take to pay for themselves.
     strategy: Timeout
+  drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard
 ---
 apiVersion: wattnap.io/v1alpha1
 kind: PowerPool

@@ -44,3 +44,7 @@ spec:
   lookAhead: 20m
   # Pods of this priority or more run whatever the rules say.
   exemptPriority: 100000
+  drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard

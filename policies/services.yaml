@@ -10,6 +10,10 @@ spec:
     spareNodes: 2 # These take new pods at once, while more nodes boot.
     minAwakeTime: 1h
   drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard
+    paybackTime: 0s # Never move pods just because another node draws less.
     maxUtilizationPercent: 30 # Move pods only off nearly empty nodes,
     maxEvictionsPerHour: 20 # and few of them. PodDisruptionBudgets always hold.
 ---

@@ -8,6 +8,10 @@ spec:
     strategy: Adaptive
     targetWait: 45s
     maxCyclesPerDay: 12 # A node that reaches this stays awake.
+  drain:
+    # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
+    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    preset: Standard
 ---
 apiVersion: wattnap.io/v1alpha1
 kind: PowerPool
