@@ -118,6 +118,9 @@ def test_the_changes_that_doctor_prints_lift_the_blockers_and_bad_rules_are_repo
     cluster.edit("energypolicies", cluster.name, **cache["setting"])
     cluster.reach("Asleep", scratch)
     assert cluster.reason(protected) == "DoNotEvict"
+    eventually(lambda: cluster.homes("cache"))
+    pinned = {row["name"]: row["pinned"] for row in cluster.wattnap_json("top", "pods")["pods"]}
+    assert {pinned[name] for name in cluster.pod_names("cache")} == {None}
 
 
 @pytest.mark.machines(3)
@@ -213,7 +216,7 @@ def test_virtual_machines_are_migrated_and_never_shut_down(cluster, tmp_path):
 
         cluster.reach("Asleep", explicit, inherited)
         assert {virt.node_of("explicit"), virt.node_of("inherited")} <= set(staying)
-        assert {cluster.reason(node) for node in staying} == {"VirtualMachine"}
+        eventually(lambda: {cluster.reason(node) for node in staying}, {"VirtualMachine"})
         assert virt.shut_down == []
         asked = {(name, dry_run) for name in ("explicit", "inherited") for dry_run in (True, False)}
         assert set(virt.requests) == asked

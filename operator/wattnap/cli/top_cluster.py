@@ -5,11 +5,13 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from wattnap.api.convert import to_profile
 from wattnap.api.device import DEVICE
 from wattnap.api.learned import load_fit
+from wattnap.api.policy import POLICY
 from wattnap.api.profile import PROFILE, ProfileSpec
 from wattnap.api.schedule import SCHEDULE
 from wattnap.api.status import epoch, load_state
@@ -17,6 +19,7 @@ from wattnap.cli.cluster import nodes_by_name, resources
 from wattnap.core.attribution import Usage
 from wattnap.core.learning import LoadSource, learned_profile
 from wattnap.core.power import ASSUMED_PROFILE, Profile
+from wattnap.core.reasons import Why
 from wattnap.core.state import DeviceState, Phase
 from wattnap.core.units import convert
 from wattnap.core.views import NodeView, PodView, node_view
@@ -32,6 +35,7 @@ from wattnap.kube.requests import amounts
 from wattnap.kube.usage import cpus_used
 from wattnap.kube.volumes import Storage
 from wattnap.kube.watch import list_all
+from wattnap.live.survey import take_survey
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,11 @@ async def read(client: Client, price: float | None, schedule: str | None) -> Pic
     picture.price = Price(price) if price is not None else await _price(client, schedule, picture)
 
     bound: defaultdict[str, list[PodView]] = defaultdict(list)
+    pins = await _pins_under_policies(client, picture)
     for pod in pods:
         if pod.spec.node_name:
-            bound[pod.spec.node_name].append(pod_view(pod, Storage()))
+            seen = pod_view(pod, Storage())
+            bound[pod.spec.node_name].append(replace(seen, pin=pins.get(seen.uid, seen.pin)))
     priors = {each.metadata.name: _prior(each) for each in profiles}
     device_of = {device.spec.get("nodeName"): device for device in devices}
     for name, node in sorted(by_name.items()):
@@ -91,6 +97,21 @@ async def read(client: Client, price: float | None, schedule: str | None) -> Pic
         names = ", ".join(unknown[:5]) + (f" and {len(unknown) - 5} more" if unknown[5:] else "")
         picture.notes.append(f"Left out, since no PowerDevice gives their watts: {names}.")
     return picture
+
+
+async def _pins_under_policies(client: Client, picture: Picture) -> dict[str, Why | None]:
+    """Return each pod's pin by its UID, if any EnergyPolicy departs from the Cautious preset."""
+    try:
+        drains = [each.spec.get("drain", {}) for each in await resources(client, POLICY)]
+        if not any(d.get("preset") == "Standard" or d.get("pods") for d in drains):
+            return {}
+        views = (await take_survey(client)).fleet.views.values()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        picture.notes.append(f"Pods are shown as pinned under the Cautious preset: {error}")
+        return {}
+    return {pod.uid: pod.pin for view in views for pod in view.pods}
 
 
 def _requested_cpus(pod: PodView) -> float:

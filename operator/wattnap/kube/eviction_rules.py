@@ -8,7 +8,7 @@ from wattnap.kube import kubevirt
 from wattnap.kube.marks import FENCE
 from wattnap.kube.pods import Volume
 from wattnap.kube.protection_rules import SAFE_TO_EVICT
-from wattnap.kube.selectors import from_label_selector
+from wattnap.kube.spec_needs import selects_namespaces
 from wattnap.kube.subjects import PodSubject
 from wattnap.kube.volumes import claim_keys
 
@@ -109,11 +109,7 @@ def attached_or_claimed(subject: PodSubject) -> Blocker | None:
         what = f"the volume {attached[0]}, whose driver may limit where it attaches"
     elif spec.resource_claims:
         what = "a resource claim"
-    elif spec.affinity and any(
-        from_label_selector(term.namespace_selector)
-        for terms in (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity)
-        for term in (terms.required if terms else ())
-    ):
+    elif spec.affinity and selects_namespaces(spec):
         what = "a pod affinity with a namespace selector"
     else:
         return None
