@@ -74,7 +74,13 @@ class Loop:
         )
         self._datasets = Datasets(client, self.cache, self._fleet)
         executor = Executor(
-            client, self.cache, lease, self._announcer, self._datasets.objection, nudge
+            client,
+            self.cache,
+            lease,
+            self._announcer,
+            self._datasets.objection,
+            nudge,
+            self._fleet.blockers,
         )
         self._stepper = Stepper(self._fleet, self.cache, executor)
         self._governor = Governor(self.cache, self._events, Webhooks(access))
@@ -174,7 +180,7 @@ class Loop:
         self.steerer.follow(fleet.views, snapshot, fleet.policy, plan, now)
         steered = self.steerer.in_force(plan)
         next_look = min(plan.next_look, self._forecaster.next_look, next_change)
-        next_look = min(next_look, self._deferrer.next_look)
+        next_look = min(next_look, self._deferrer.next_look, fleet.blockers.next_look)
         next_look = min(next_look, self._stepper.advance(tasks, snapshot, plan, steered, now))
         self._mark(tasks, self._bookings.marks(fleet, plan))
         self._governor.follow(tasks, fleet, plan, now)
