@@ -80,6 +80,17 @@ def test_a_large_node_that_a_young_job_holds_is_no_home():
     assert world.run(HOUR).awake == {"gpu"}
 
 
+def test_pods_do_not_chase_short_jobs_from_node_to_node():
+    world = Residents(standard(60), new1=replicas("web", 2), new2=None, new3=None)
+    for _ in range(10):
+        running = {"pin": Why(Reason.RUNNING_JOB, ""), "working_since": world.now + 1}
+        free = min(set(world.nodes) - world.nodes_of("web"))
+        world.pending.append(replica("job", view=running, node_affinity=only("host", free)))
+        (home,) = world.run(300).nodes_of("job")
+        world.nodes[home].pods[:] = [pod for pod in world.nodes[home].pods if pod.owner != "job"]
+    assert world.evictions.total() == 2
+
+
 @pytest.mark.parametrize(("spread_nodes", "awake"), [(1, 1), (2, 2), (3, 3)])
 def test_replicas_that_ask_to_be_spread_stay_on_several_nodes(spread_nodes, awake):
     loads = {f"gpu{n}": replicas("web", 1, spread=True) for n in range(4)}

@@ -93,13 +93,17 @@ def choose_from(draft: Draft, pools: Sequence[Pool], movable: list[NodeView], tu
     payback = min(pool.policy.drain.payback_seconds for pool in pools)
     others = [node for node in draft.usable(Phase.AWAKE) if node.name not in taken]
     elsewhere = Counter(node.pool for node in others if node.workload or stays(draft, node))
-    staying = [node for node in others if _lasts(draft, node, movable, payback)]
+    budgets = {pool.name: evictions_left(draft, pool) for pool in pools}
+    # Pods follow young Jobs to their nodes at most once in an hour.
+    calm = all(budgets[pool.name] == pool.policy.drain.evictions_per_hour for pool in pools)
+    spared_watts = calm * _SAME_WATTS * max(node.profile.idle_watts for node in movable)
+    staying = [node for node in others if _lasts(draft, node, payback, spared_watts)]
     return Choices(
         movable,
         unused,
         _best_homes(draft, staying, list(needs)),
         payback,
-        {pool.name: evictions_left(draft, pool) for pool in pools},
+        budgets,
         {
             p.name: p.policy.min_awake - p.policy.sleep.spare_nodes - elsewhere[p.name]
             for p in pools
@@ -131,23 +135,25 @@ def _unused(
             suits = [each.suits(node.name, node.labels, node.taints) for each in choosy]
             if any(suits) or pool.policy.min_awake:
                 size = node.allocatable.get("cpu"), steps(node.allocatable.get("memory", 1)) // 5
-                kinds[pool.name, steps(node.profile.idle_watts) // 5, *size, *suits].append(node)
+                watts = steps(node.profile.idle_watts) // 5
+                kinds[pool.name, watts, *size, *suits, *sorted(node.allocatable)].append(node)
     by_turn = [(turn, node) for kind in kinds.values() for turn, node in enumerate(kind)]
     by_turn.sort(key=lambda each: (each[0], each[1].profile.idle_watts))
     return [node for _, node in by_turn[:_MOST_UNUSED]]
 
 
-def _lasts(draft: Draft, node: NodeView, movable: list[NodeView], payback_seconds: float) -> bool:
-    """Whether pods that move to this awake node are likely to stay there."""
+def _lasts(draft: Draft, node: NodeView, payback_seconds: float, spared_watts: float) -> bool:
+    """Whether pods that move to this awake node are likely to stay there.
+
+    A node that only young Jobs keep awake may soon be free again. It takes pods only if it idles
+    at no more than `spared_watts`.
+    """
     if not (stays(draft, node) or node.name in draft.kept):
         return False
     if node.blocker or not node.pin or node.pin.reason is not Reason.RUNNING_JOB:
         return True
-    # Once its Jobs have ended, a node that draws more would have its new pods moved off again.
     began = min((p.working_since for p in node.workload if p.working_since), default=draft.now)
-    thriftiest = min(each.profile.idle_watts for each in movable)
-    no_worse = node.profile.idle_watts <= thriftiest * _SAME_WATTS
-    return no_worse or draft.now >= began + payback_seconds
+    return node.profile.idle_watts <= spared_watts or draft.now >= began + payback_seconds
 
 
 def _best_homes(draft: Draft, staying: list[NodeView], needs: list[Needs]) -> list[NodeView]:

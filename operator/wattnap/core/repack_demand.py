@@ -71,7 +71,9 @@ class Demand:
             room = self._room[node.name]
             size = [round(math.log1p(max(room.get(r, 0), 0)) * _SIZE_STEPS) for r in resources]
             suits = [node.name in places for places in self._all_places]
-            kinds[node.pool, *size, *suits, *map(node.labels.get, keys)].append(node)
+            kinds[
+                node.pool, *size, *suits, *map(node.labels.get, keys), *sorted(node.allocatable)
+            ].append(node)
         return list(kinds.values())
 
     def supply(self, node: NodeView) -> Amounts:
