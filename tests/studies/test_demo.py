@@ -29,6 +29,8 @@ def test_the_demo_completes_every_pod_on_less_energy_and_leaves_nothing(tmp_path
     assert demo.returncode == 0, view
     result = json.loads(output)
     assert result["podsCompleted"] == result["podsSubmitted"] > 0
+    assert result["residentPodsRunning"] == result["residentPods"] > 0
+    assert result["evictions"] > 0
     assert result["sleeps"] >= 5
     assert result["wakes"] >= 2
     assert result["meanWaitSeconds"] > 0

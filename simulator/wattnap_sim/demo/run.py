@@ -1,4 +1,4 @@
-"""Runs the demo. It only submits Jobs and reads meters: the operator does all the switching."""
+"""Runs the demo. It only submits workloads and reads meters: the operator does the switching."""
 
 import asyncio
 import contextlib
@@ -15,13 +15,15 @@ from wattnap.drivers.base import DriverError
 from wattnap.drivers.redfish import RedfishDriver
 from wattnap.errors import WattnapError
 from wattnap.kube.client import Client, connect
+from wattnap.kube.disruption import is_ready
 from wattnap.kube.objects import Custom
 from wattnap.kube.pods import Pod
 from wattnap.kube.watch import Watch
 from wattnap_sim.demo.energy import Ledger, Reading
 from wattnap_sim.demo.summary import Summary
 from wattnap_sim.demo.view import Frame, NodeRow, watching
-from wattnap_sim.demo.workload import LENGTH_SECONDS, NODES, POLICY, WAVES
+from wattnap_sim.demo.workload import LENGTH_SECONDS, NODES, POLICY, RESIDENTS, WAVES
+from wattnap_sim.lab import apps
 from wattnap_sim.lab.lab import Lab, State
 from wattnap_sim.lab.spec import numbered
 from wattnap_sim.studies import harness
@@ -30,6 +32,7 @@ _TICK_SECONDS = 0.25
 _IDLE_SAMPLES = 20
 _GIVE_UP_SECONDS = 130
 _PLANNED_PODS = sum(wave.pods for wave in WAVES)
+_RESIDENT_PODS = sum(app.replicas for app in RESIDENTS)
 
 
 @dataclass
@@ -47,11 +50,15 @@ class _Demo:
         self._meters = meters
         self._pods: dict[str, _PodHistory] = {}
         self._devices = Watch(client, harness.DEVICES, Custom, lambda *_: None)
+        self._residents = Watch(client, apps.PODS, Pod, self._on_resident)
+        self._evictions = 0
 
     async def run(self, show: Callable[[Frame], None]) -> Summary:
         pods = Watch(self._client, harness.PODS, Pod, self._on_pod)
-        async with harness.following(pods, self._devices):
+        async with harness.following(pods, self._devices, self._residents):
             ledger = Ledger(await self._idle_watts())
+            await asyncio.to_thread(self._lab.apply, *apps.manifests(RESIDENTS))
+            await harness.wait_until(self._residents_run, "the resident software")
             await harness.enforce(self._client, POLICY, min_awake=1)
             waves, began_at, seconds = list(WAVES), time.monotonic(), 0.0
             while seconds < (LENGTH_SECONDS if self._finished() else _GIVE_UP_SECONDS):
@@ -73,11 +80,21 @@ class _Demo:
             if history.started_at is None and history.phase != "Pending":
                 history.started_at = now
 
+    def _on_resident(self, old: Pod | None, new: Pod | None) -> None:
+        self._evictions += old is not None and new is None and not apps.is_daemon(old)
+
+    def _resident_homes(self) -> Counter[str]:
+        pods = (pod for pod in self._residents.items.values() if not apps.is_daemon(pod))
+        return Counter(pod.spec.node_name for pod in pods if is_ready(pod))
+
+    def _residents_run(self) -> bool:
+        return self._resident_homes().total() == _RESIDENT_PODS
+
     def _count(self, phase: str) -> int:
         return sum(pod.phase == phase for pod in self._pods.values())
 
     def _finished(self) -> bool:
-        return self._count("Succeeded") >= _PLANNED_PODS
+        return self._count("Succeeded") >= _PLANNED_PODS and self._residents_run()
 
     async def _read(self) -> dict[str, Reading]:
         """The watts as each BMC reports them, and from the lab, whether its machine is running."""
@@ -97,11 +114,12 @@ class _Demo:
     def _frame(self, seconds: float, readings: Mapping[str, Reading], ledger: Ledger) -> Frame:
         running = Counter(pod.node for pod in self._pods.values() if pod.phase == "Running")
         phases = {name: device.status.get("phase") for name, device in self._devices.items.items()}
+        homes = self._resident_homes()
         return Frame(
             seconds=seconds,
             nodes=tuple(
-                NodeRow(name, phases.get(name) or "Unknown", running[name], reading.watts)
-                for name, reading in readings.items()
+                NodeRow(name, phases.get(name) or "Unknown", running[name], each.watts, homes[name])
+                for name, each in readings.items()
             ),
             pending=self._count("Pending"),
             completed=self._count("Succeeded"),
@@ -124,6 +142,9 @@ class _Demo:
             sleeps=sum(machine.shutdowns for machine in machines),
             wakes=sum(machine.boots for machine in machines),
             mean_wait_seconds=statistics.fmean(waits or [0]),
+            resident_pods=_RESIDENT_PODS,
+            resident_pods_running=self._resident_homes().total(),
+            evictions=self._evictions,
         )
 
 

@@ -19,16 +19,22 @@ class Summary(msgspec.Struct, frozen=True, rename="camel"):
     mean_wait_seconds: float
     """From a pod's creation until it runs."""
     simulated: bool = True
+    resident_pods: int = 0
+    """The pods of the software that runs throughout. The counts above are those of the Jobs."""
+    resident_pods_running: int = 0
+    evictions: int = 0
 
     def as_json(self) -> object:
         return msgspec.to_builtins(self)
 
     def render(self) -> RenderableType:
         energy = f"{1000 * self.energy_kwh:.2f} Wh, against {1000 * self.always_on_kwh:.2f} Wh"
-        pods = f"{self.pods_completed} of {self.pods_submitted} completed"
+        pods = f"{self.pods_completed} of {self.pods_submitted} pods completed"
         facts = Table.grid(padding=(0, 2))
         facts.add_row("Energy", f"{energy} always on")
-        facts.add_row("Pods", f"{pods}, after a mean wait of {self.mean_wait_seconds:.1f} s")
+        facts.add_row("Jobs", f"{pods}, after a mean wait of {self.mean_wait_seconds:.1f} s")
+        residents = f"{self.resident_pods_running} of {self.resident_pods} pods running"
+        facts.add_row("Resident", f"{residents}, after {self.evictions} evictions")
         facts.add_row("Nodes", f"{self.nodes}, with {self.sleeps} sleeps and {self.wakes} wakes")
         saving = f"Saved {self.saved_percent:.0f}% in {self.duration_seconds:.0f} s (simulated)"
         caveat = (

@@ -19,7 +19,7 @@ _COLOURS = {
     "Waking": "cyan",
     "Failed": "red",
 }
-_BAR_WIDTH = 24
+_BAR_WIDTH = 18
 _HISTORY_WIDTH = 60
 _LEVELS = "▁▂▃▄▅▆▇█"
 
@@ -30,6 +30,7 @@ class NodeRow:
     phase: str
     pods: int
     watts: float
+    residents: int = 0
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,16 @@ class Dashboard:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         table.add_column("Node")
         table.add_column("Phase", min_width=8)
-        table.add_column("Pods")
+        table.add_column("Resident pods", min_width=10)
+        table.add_column("Jobs")
         table.add_column("Watts", justify="right")
         table.add_column(min_width=_BAR_WIDTH)
         for node in frame.nodes:
             colour = _COLOURS.get(node.phase, "")
             bar = "━" * max(1, round(_BAR_WIDTH * node.watts / self._peak_watts))
             phase, watts = Text(node.phase, colour), f"{node.watts:.0f}"
-            table.add_row(node.name, phase, " ".join("●" * node.pods), watts, Text(bar, colour))
+            pods = "▪" * node.residents, " ".join("●" * node.pods)
+            table.add_row(node.name, phase, *pods, watts, Text(bar, colour))
         return table
 
     def _totals(self, frame: Frame) -> Table:

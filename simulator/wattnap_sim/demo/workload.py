@@ -1,11 +1,12 @@
-"""What the demo applies to the lab: one policy, one pool, and Jobs in waves."""
+"""What the demo applies to the lab: resident software, one policy, one pool, and Jobs in waves."""
 
 from dataclasses import dataclass
 
 from wattnap.kube.client import Json
+from wattnap_sim.lab.apps import BLOCK_DRIVER, App
 
-NODES = 6
-LENGTH_SECONDS = 55
+NODES = 8
+LENGTH_SECONDS = 58
 """How long the meters are read, unless pods are still unfinished then."""
 
 
@@ -34,13 +35,22 @@ class Wave:
         }
 
 
-WAVES = (
-    Wave("morning", at_seconds=9, pods=6, run_seconds=8),
-    Wave("noon", at_seconds=27, pods=12, run_seconds=8),
-    Wave("evening", at_seconds=46, pods=2, run_seconds=6),
+RESIDENTS = (
+    App("node-agent", 0, 100, 128, "DaemonSet"),
+    App("dns", 2, 100, 70, spread="preferred", budget=True),
+    App("ingress", 2, 250, 512, spread="required", budget=True),
+    App("gitops", 2, 250, 512, scratch=True),
+    App("prometheus", 1, 500, 4096, "StatefulSet", driver=BLOCK_DRIVER),
+    App("storefront", 3, 250, 1024, scratch=True),
 )
-# A Job's pod loses its work when it is moved, so only empty nodes sleep.
+"""The scheduler scatters these over all the nodes before the pool exists."""
+WAVES = (
+    Wave("morning", at_seconds=14, pods=6, run_seconds=8),
+    Wave("noon", at_seconds=31, pods=12, run_seconds=8),
+    Wave("evening", at_seconds=49, pods=2, run_seconds=6),
+)
+# Standard moves pods that have an emptyDir, whose contents are lost. It leaves Jobs to finish.
 POLICY = {
     "sleep": {"strategy": "Timeout", "idleTimeout": "3s", "minAwakeTime": "0s"},
-    "drain": {"maxEvictionsPerHour": 0},
+    "drain": {"preset": "Standard"},
 }
