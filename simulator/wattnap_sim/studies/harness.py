@@ -92,14 +92,14 @@ def bmc_credentials(lab: Lab) -> Credentials:
     return credentials_in(lab.api("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/{SECRET}"))
 
 
-async def enforce(client: Client, policy: Json, min_awake: int) -> None:
+async def enforce(client: Client, policy: Json, min_awake: int, max_sleeps: str = "100%") -> None:
     """Put the lab's nodes in one pool, under a policy with this spec."""
     pool = {
         "nodeSelector": {"matchLabels": {LAB_LABEL: "true"}},
         "policy": "lab",
         "mode": "Enforce",
         "minAwake": min_awake,
-        "maxConcurrentSleeps": "100%",
+        "maxConcurrentSleeps": max_sleeps,
     }
     head = {"apiVersion": "wattnap.io/v1alpha1", "metadata": {"name": "lab"}}
     await client.create(f"{GROUP}/energypolicies", head | {"kind": "EnergyPolicy", "spec": policy})
