@@ -10,6 +10,16 @@
     - apiGroups: [""]
       resources: [nodes/status, pods/status]
       verbs: [patch]
+    # What a CSI driver's attacher does.
+    - apiGroups: [""]
+      resources: [persistentvolumes]
+      verbs: [list, watch]
+    - apiGroups: [storage.k8s.io]
+      resources: [volumeattachments]
+      verbs: [list, watch, patch]
+    - apiGroups: [storage.k8s.io]
+      resources: [volumeattachments/status]
+      verbs: [patch]
     # What an administrator does for real machines.
     - apiGroups: [wattnap.io]
       resources: [powerdevices]

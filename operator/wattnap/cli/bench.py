@@ -156,3 +156,18 @@ def plan(
 
     result = run_plan_speed(tasks, machines, seed, stderr.print)
     emit(output, result.as_json(), result.render)
+
+
+@app.command()
+def fit(
+    cases: Annotated[int, typer.Option(min=1, max=100_000, help="A pod and a node each.")] = 2000,
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Whether pods fit nodes, by Wattnap and by the real kube-scheduler, in a lab of its own."""
+    from wattnap.live.node_fit import NodeFit
+    from wattnap_sim.studies.fit import run_fit
+
+    result = run_fit(cases, seed, NodeFit, lambda text: stderr.print(text, markup=False))
+    emit(output, result.as_json(), result.render)

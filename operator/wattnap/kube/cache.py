@@ -74,13 +74,13 @@ class Cache:
             for name, kind in KINDS.items()
         }
         self.daemon_sets = Watch(client, "/apis/apps/v1/daemonsets", DaemonSet, self._on_daemon_set)
-        self._watches: list[Watch[Any]] = [self.nodes, *self.custom.values(), self.daemon_sets]
+        self.watches: list[Watch[Any]] = [self.nodes, *self.custom.values(), self.daemon_sets]
         self._fit = FitInputs(self.watch, self.pods.items, self.nodes.items)
         self._before_pods = list(self._added)
         self.storage, self.drivers = self._fit.storage, self._fit.drivers
-        self._watches.append(self.pods)
+        self.watches.append(self.pods)
         self.jobs = Watch(client, JOBS, Job, self._on_job)
-        self._watches += [self.jobs, Watch(client, CRON_JOBS, CronJob, self._on_cron_job)]
+        self.watches += [self.jobs, Watch(client, CRON_JOBS, CronJob, self._on_cron_job)]
 
     def watch(
         self,
@@ -98,26 +98,26 @@ class Cache:
             self._notify()
 
         watch = Watch(self._client, path, shape, changed, optional=optional, shrink=shrink)
-        self._watches.append(watch)
+        self.watches.append(watch)
         self._added.append(watch)
         return watch
 
     @property
     def synced(self) -> bool:
-        return all(watch.synced for watch in self._watches)
+        return all(watch.synced for watch in self.watches)
 
     @property
     def fresh(self) -> bool:
-        return all(watch.fresh for watch in self._watches)
+        return all(watch.fresh for watch in self.watches)
 
     @property
     def heard_at(self) -> float:
         """When, by time.monotonic, the most silent watch last heard from the server."""
-        return min(watch.heard_at for watch in self._watches)
+        return min(watch.heard_at for watch in self.watches)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for watch in self._watches:
+            for watch in self.watches:
                 tasks.create_task(self._run_pods() if watch is self.pods else watch.run())
 
     async def _run_pods(self) -> None:
@@ -128,7 +128,7 @@ class Cache:
 
     async def read_once(self) -> None:
         """For a command. A kind whose CRD is not installed has no resources."""
-        for watch in self._watches:
+        for watch in self.watches:
             try:
                 await watch.read_once()
             except ApiError as error:

@@ -82,7 +82,10 @@ class Devices:
                     self._gather_requests(needs, template.spec.spec)
                 else:
                     needs.places.append(NOWHERE)
-            elif key and key not in seen:
+            elif key in seen:
+                # kube-scheduler 1.34 finds such a pod a node, and then fails to bind it.
+                needs.unmodelled.append(f"the resource claim {key} under two names")
+            elif key:
                 seen.add(key)
                 self._gather_existing(needs, pod, key, replacing)
 

@@ -127,6 +127,11 @@ class Watch(Generic[T]):
         return self.synced and not self._failing and not self._overdue
 
     @property
+    def version(self) -> int:
+        """The resourceVersion up to which it has heard of every change."""
+        return int(self._version or 0)
+
+    @property
     def _overdue(self) -> bool:
         return time.monotonic() - self.heard_at >= _WATCH_SECONDS + _OVERDUE_SECONDS
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from wattnap.errors import BadInputError
 from wattnap.kube.objects import Node
 from wattnap.kube.watch import Watch, list_all
+from wattnap_sim.lab.attacher import Attacher
 from wattnap_sim.lab.kubelet import Cluster, Kubelet
 from wattnap_sim.lab.machine import Entry, Machine
 from wattnap_sim.lab.manifests import SIMULATED_BY
@@ -48,6 +49,7 @@ class Fleet:
         await until(lambda: nodes.synced and pods.synced)
         for kubelet in self._kubelets.values():
             kubelet.start()
+        self._cluster.spawn(Attacher(client, self._kubelets).run())
 
     def node(self, name: str) -> Node | None:
         return self._kubelets[name].node

@@ -63,7 +63,7 @@ class Kubelet:
         """Takes None for a Node that is gone, or that is someone else's."""
         self.node = node
         self._node_changed.set()
-        if bool(self._pod_tasks) != self._tends_pods:
+        if bool(self._pod_tasks) != self.speaks:
             for uid in self._pods:
                 self._tend(uid)
 
@@ -77,8 +77,14 @@ class Kubelet:
         self._tend(uid)
 
     @property
-    def _tends_pods(self) -> bool:
+    def speaks(self) -> bool:
+        """Whether it is running, and reports on its Node and pods."""
         return bool(self._node_tasks) and self._registered and self.node is not None
+
+    def claims(self) -> set[str]:
+        """The keys of the PersistentVolumeClaims that its unfinished pods use."""
+        pods = (handle.pod for handle in self._pods.values())
+        return {claim for pod in pods if not pod.finished for claim in pod.claims}
 
     def _workload(self) -> list[str]:
         pods = (handle.pod for handle in self._pods.values() if not handle.pod.finished)
@@ -101,7 +107,7 @@ class Kubelet:
             self._tend(uid)
 
     def _tend(self, uid: str) -> None:
-        if uid in self._pods and self._tends_pods:
+        if uid in self._pods and self.speaks:
             if uid not in self._pod_tasks:
                 self._pod_tasks[uid] = self._cluster.spawn(self._run_pod(self._pods[uid]))
         elif task := self._pod_tasks.pop(uid, None):

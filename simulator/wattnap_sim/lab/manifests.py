@@ -13,6 +13,7 @@ SSH_SECRET = "lab-ssh"
 GROUP = "/apis/wattnap.io/v1alpha1"
 
 _LABELS = {LAB_LABEL: "true"}
+_CONTROLLER_ATTACHES = "volumes.kubernetes.io/controller-managed-attach-detach"
 
 PROFILE: Json = {
     "apiVersion": "wattnap.io/v1alpha1",
@@ -65,7 +66,8 @@ def node(spec: MachineSpec, simulator: str) -> Json:
         taints.append({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})
     else:
         labels |= _LABELS
-    metadata = {"labels": labels | spec.labels, "annotations": {SIMULATED_BY: simulator}}
+    annotations = {SIMULATED_BY: simulator, _CONTROLLER_ATTACHES: "true"}
+    metadata = {"labels": labels | spec.labels, "annotations": annotations}
     return {"metadata": {"name": spec.name} | metadata, "spec": {"taints": taints}}
 
 

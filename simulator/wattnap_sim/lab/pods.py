@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from msgspec import field
 
 from wattnap.kube.client import ApiError, Client, Json
-from wattnap.kube.objects import Condition, Fields, Meta, Object, Resources
+from wattnap.kube.objects import Condition, Fields, Meta, Named, Object, Resources
+from wattnap.kube.pods import ClaimSource
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,14 @@ class _Container(Fields):
     resources: Resources = field(default_factory=Resources)
 
 
+class _Volume(Fields):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Named | None = None
+
+
 class _Spec(Fields):
+    volumes: tuple[_Volume, ...] = ()
     node_name: str = ""
     restart_policy: str = "Always"
     containers: tuple[_Container, ...] = ()
@@ -65,6 +73,14 @@ class BoundPod(Object):
     @property
     def ready(self) -> bool:
         return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
+
+    @property
+    def claims(self) -> list[str]:
+        """The keys of its PersistentVolumeClaims."""
+        meta, volumes = self.metadata, self.spec.volumes
+        named = (v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim)
+        made = (f"{meta.name}-{v.name}" for v in volumes if v.ephemeral)
+        return [f"{meta.namespace}/{name}" for name in (*named, *made)]
 
     @property
     def container(self) -> _ContainerStatus:

@@ -84,6 +84,8 @@ class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     meter_watts: float | None = None
     session_limit: Annotated[int, msgspec.Meta(ge=0)] | None = None
     pod_termination_seconds: _Seconds = 0
+    detach_seconds: _Seconds = 0
+    never_detaches: bool = False
 
 
 def numbered(count: int, prefix: str = "node") -> list[MachineSpec]:
