@@ -59,6 +59,14 @@ def test_a_node_that_does_not_shut_down_is_cut_only_if_allowed(limits, last):
     assert until(Phase.AWAKE, state, UP, None)[0].failures == 1
 
 
+def test_a_drain_waits_for_volumes_to_be_detached_and_gives_up_at_its_timeout():
+    seen = replace(UP, volumes=["disk"])
+    draining, _ = until(Phase.DRAINING, DeviceState(), seen, SLEEP)
+    awake, sent = until(Phase.AWAKE, draining, seen, None)
+    assert (awake.why.reason, awake.failures, sent) == (Reason.VOLUMES_ATTACHED, 1, [])
+    assert until(Phase.STOPPING, draining, UP, None)[1] == [Command.SHUT_DOWN]
+
+
 def test_a_shutdown_is_not_repeated_once_a_pod_is_seen():
     state, _ = until(Phase.STOPPING, DeviceState(), UP, SLEEP)
     assert until(Phase.AWAKE, state, replace(UP, workload=["late"]), None, HARD)[1] == []

@@ -28,11 +28,19 @@ def test_a_pod_that_fits_no_sleeper_beside_its_daemons_wakes_nothing_and_is_told
 
 @pytest.mark.machines(4)
 def test_a_wake_that_does_not_help_is_followed_by_a_back_off_for_those_pods_alone(cluster):
-    # No node has such a device, which the scheduler knows and Wattnap does not.
+    # No device passes the selector, which the scheduler can evaluate and Wattnap cannot.
     devices = "/apis/resource.k8s.io/v1"
     if not cluster.exists(devices):
         pytest.skip("device classes came with Kubernetes 1.34")
-    cluster.lab.api("POST", f"{devices}/deviceclasses", {"metadata": {"name": "rare"}, "spec": {}})
+    rare = {"selectors": [{"cel": {"expression": "device.driver.contains('rare')"}}]}
+    cluster.lab.api(
+        "POST", f"{devices}/deviceclasses", {"metadata": {"name": "rare"}, "spec": rare}
+    )
+    for node in cluster.nodes:
+        pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": "common", "nodeName": node, "pool": pool, "devices": [{"name": "one"}]}
+        body = {"metadata": {"name": node}, "spec": spec}
+        cluster.lab.api("POST", f"{devices}/resourceslices", body)
     request = {"name": "one", "exactly": {"deviceClassName": "rare"}}
     cluster.add(devices, "resourceclaims", "rare", {"devices": {"requests": [request]}})
     cluster.sleeping_pool()
@@ -40,7 +48,9 @@ def test_a_wake_that_does_not_help_is_followed_by_a_back_off_for_those_pods_alon
     cluster.deployment("hopeless", 4, cpu=8, resourceClaims=claims)
 
     pod = eventually(lambda: cluster.pod_names("hopeless")).pop()
-    eventually(lambda: cluster.events(pod).get("WakeDidNotHelp"))
+    assert "CEL selector" in eventually(lambda: cluster.events(pod).get("WakeDidNotHelp"))
+    explained = cluster.wattnap_json("explain", f"pod/{pod}", "--namespace", cluster.name)
+    assert "CEL selector" in explained["unmodelled"]
     cluster.reach("Asleep", *cluster.nodes)
     stays(cluster.powered, [], 1)
     assert cluster.resets().count(ON) == 1

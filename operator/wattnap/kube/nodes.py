@@ -1,19 +1,11 @@
 """What a Node's own fields say about its fitness to run pods and to sleep."""
 
-from wattnap.core.lifecycle import CORDONED, Cordon
 from wattnap.core.needs import Requests, Taint
 from wattnap.core.reasons import Reason, Why
-from wattnap.kube.marks import HOLD, OUR_TAINTS, cordon_of
+from wattnap.kube.marks import HOLD, OUR_TAINTS
 from wattnap.kube.objects import Node
 from wattnap.kube.requests import amounts
 
-_CONTROL_PLANE_LABELS = tuple(
-    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")
-)
-_KEEP_ANNOTATIONS = (
-    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-    "karpenter.sh/do-not-disrupt",
-)
 # A node has these while it is off or starting, and loses them by itself.
 _STARTING_TAINTS = (
     "node.kubernetes.io/not-ready",
@@ -36,17 +28,6 @@ def hold(node: Node) -> Why | None:
     if note is None:
         return None
     return Why(Reason.HELD, f"it is held awake until `wattnap release`: {note[:200]}")
-
-
-def blocker(node: Node) -> Why | None:
-    if any(label in node.metadata.labels for label in _CONTROL_PLANE_LABELS):
-        return Why(Reason.CONTROL_PLANE, "it runs the control plane")
-    if cordon_of(node) is Cordon.THEIRS:
-        return CORDONED
-    for key in _KEEP_ANNOTATIONS:
-        if node.metadata.annotations.get(key) == "true":
-            return Why(Reason.DO_NOT_EVICT, f"it is annotated {key}")
-    return None
 
 
 def _is_startup_taint(key: str, named: tuple[str, ...]) -> bool:

@@ -10,10 +10,10 @@ from wattnap.core.needs import Needs, Toleration
 from wattnap.core.views import BLOCKS, INDEX, PodView
 from wattnap.kube import disruption
 from wattnap.kube.admission import Admission
+from wattnap.kube.blockers import is_daemon, pin
 from wattnap.kube.claim_needs import ClaimNeeds
 from wattnap.kube.devices import Devices
 from wattnap.kube.objects import Meta
-from wattnap.kube.pins import is_daemon, pin
 from wattnap.kube.pods import DaemonSet, Pod
 from wattnap.kube.spec_needs import Namespaces, spec_needs
 from wattnap.kube.templates import REVISION, Controller, replacement_needs

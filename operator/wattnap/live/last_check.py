@@ -14,6 +14,7 @@ from wattnap.core.views import PodView
 from wattnap.core.waking import UNMANAGED
 from wattnap.kube import nodes
 from wattnap.kube.attachments import attached_volumes, read_storage
+from wattnap.kube.blockers import node_blocker
 from wattnap.kube.bound_pods import bound_pods
 from wattnap.kube.client import ApiError, Client
 from wattnap.kube.csi import ATTACHMENTS, Attachment
@@ -89,7 +90,7 @@ async def _fence(
             return UNCORDONED
         if (
             why := nodes.hold(node)
-            or nodes.blocker(node)
+            or node_blocker(node)
             or objection(device, node, limits, command)
         ):
             return why

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from wattnap.kube import nodes as node_facts
+from wattnap.kube.blockers import node_blocker
 from wattnap.kube.client import Client
 from wattnap.kube.marks import NODES
 from wattnap.kube.objects import Fields, Node, Object
@@ -87,7 +88,7 @@ class Recorder:
             # A node that sleeps or starts reports no GPUs.
             allocatable = dict(Counter(before.allocatable) | Counter(allocatable))
         taints = node_facts.lasting_taints(node, awake=False)
-        may_sleep = node_facts.blocker(node) is None
+        may_sleep = node_blocker(node) is None
         line = entries.Node(0, name, allocatable, node.metadata.labels, taints, may_sleep)
         if line != before:
             self._nodes[name] = line

@@ -74,11 +74,16 @@ class Trials:
             await client.request("DELETE", f"{RESOURCE_API}/resourceslices")
         for node, patch in site.node_patches.items():
             await client.patch(f"{NODES}/{node}", patch)
+        # A claim that comes before its volume is known waits for the controller's next resync.
         for path, manifest in site.objects:
-            await client.create(path, manifest)
+            if path == VOLUMES:
+                await client.create(path, manifest)
+        await self._until(lambda: self._is_settled(site), "volumes and nodes to settle")
+        for path, manifest in site.objects:
+            if path != VOLUMES:
+                await client.create(path, manifest)
         claims = [f"{site.namespaces[0]}/{name}" for name in site.bound_claims]
         await self._until(lambda: all(map(self._is_bound, claims)), "claims to be bound")
-        await self._until(lambda: self._is_settled(site), "volumes and nodes to settle")
         for namespace in site.namespaces:
             path = f"/api/v1/namespaces/{namespace}/serviceaccounts"
             while not (await client.get(path))["items"]:
@@ -126,9 +131,9 @@ class Trials:
         """A pod that failed while it was being bound may have been given devices already."""
         path = f"{RESOURCE_API}/namespaces/{pod['metadata']['namespace']}/resourceclaims"
         while "resourceClaims" in pod["spec"]:
-            statuses = [each["status"] for each in (await self._client.get(path))["items"]]
-            users = [it.get("reservedFor", []) for it in statuses if "allocation" in it]
-            if all(each and pod["metadata"]["uid"] not in str(each) for each in users):
+            claims = (await self._client.get(path))["items"]
+            users = (user["uid"] for it in claims for user in it["status"].get("reservedFor", ()))
+            if pod["metadata"]["uid"] not in users:
                 break
             await asyncio.sleep(0.05)
         await self._catch_up()
