@@ -1,5 +1,6 @@
 """Which pods a drain moves under each preset and rule, and the operators that it must respect."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -110,6 +111,9 @@ def test_the_changes_that_doctor_prints_lift_the_blockers_and_bad_rules_are_repo
     assert (ledger["setting"], ledger["rule"]) == (None, None)
     assert (builder["nodes"], builder["policy"]) == ([host], cluster.name)
     assert builder["kwhPerDay"] > 0
+    text = cluster.wattnap("doctor").stdout
+    assert f"Deployment {cluster.name}/builder blocks {host}" in text
+    assert json.dumps(builder["rule"]) in text
 
     cluster.edit("energypolicies", cluster.name, drain={"pods": [builder["rule"]]})
     cluster.reach("Asleep", host)
