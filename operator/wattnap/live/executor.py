@@ -47,7 +47,7 @@ class Executor:
         announcer: Announcer,
         data: DataCheck,
         on_done: Callable[[], None],
-        blockers: Blockers | None = None,
+        blockers: Blockers,
     ) -> None:
         self._blockers = blockers
         self._client = client
@@ -170,7 +170,7 @@ class Executor:
 
     def _migrates_already(self, pod: PodView) -> bool:
         """Whether the pod's virtual machine is leaving or has left. KubeVirt then ends the pod."""
-        if self._blockers is None or not is_launcher(pod.labels):
+        if not is_launcher(pod.labels):
             return False
         return not self._blockers.facts.machines.awaits_request(self._cache.pods.items[pod.key])
 
@@ -179,7 +179,7 @@ class Executor:
         client, cache = self._client, self._cache
         if why := await instance_managers.release(client, cache, device.entry.node):
             return why
-        judge = partial(self._blockers.judge_leaving, pool) if self._blockers else lambda _, v: v
+        judge = partial(self._blockers.judge_leaving, pool)
         pods = len(cache.pods.items)
         return await last_check(client, device, pool, self._data, pods, hard=hard, judge=judge)
 
