@@ -60,7 +60,7 @@ def start_drains(draft: Draft, leftovers: Sequence[Leftover], moving: bool) -> N
         draft.plan.reasons.update((node.name, _UNSETTLED) for node, _ in light)
     elif light:
         moving = _drain(draft, light)
-    if moving or draft.plan.homes:
+    if moving or any(each.pods for each in draft.history.progress.values()):
         draft.plan.avoid.update(
             node.name
             for node in draft.usable(Phase.AWAKE)
