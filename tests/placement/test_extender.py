@@ -89,3 +89,13 @@ def test_a_standby_has_no_opinion_and_hangs_up():
 def test_a_request_that_is_not_understood_is_refused_with_the_cause(body):
     response, text = post(following(machine("new")), **body)
     assert (response.status, "nodeCacheCapable" in text) == (400, True)
+
+
+def test_replicas_that_ask_to_be_spread_get_two_nodes_before_one_is_filled():
+    extender, homes = following(machine("new1", pods(1)), machine("new2"), machine("new3")), []
+    spread = {"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
+    for _ in range(3):
+        asked = arguments(["new1", "new2", "new3"])
+        asked["Pod"]["spec"]["topologySpreadConstraints"] = [spread | {"labelSelector": {}}]
+        homes += [each["Host"] for each in post(extender, json=asked)[1]]
+    assert homes == ["new1", "new2", "new1"]

@@ -92,7 +92,7 @@ def why_homeless(draft: Draft, node: NodeView, pod: PodView, others: Iterable[No
     if floor > 1:
         vacate(draft, node)
         fitting = {other.name for other in others if draft.trial.admits(other, successor(pod))}
-        too_close = fitting and len(fitting | draft.spreading.nodes(pod)) < floor
+        too_close = fitting and len(fitting | draft.spreading.nodes(pod.apart)) < floor
         restore(draft, (node,), [])
         if too_close:
             message = f"pod {pod.key} asks to be spread, so its replicas stay on {floor} nodes"

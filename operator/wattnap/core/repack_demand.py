@@ -45,7 +45,7 @@ class Demand:
                     floors[places, pod.apart].append(len(self._nodes))
                 elif pod.apart:
                     # Replicas on nodes outside the search count toward the floor too.
-                    outside = draft.spreading.nodes(pod) - self._room.keys()
+                    outside = draft.spreading.nodes(pod.apart) - self._room.keys()
                     floor = draft.spreading.floor(pod, spread_nodes) - len(outside)
                     floors[places, pod.apart].append(floor)
         self._all_places = list(requests)

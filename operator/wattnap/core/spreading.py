@@ -43,9 +43,9 @@ class Spreading:
         """Return how many of the replicas that the pod wants to be apart from are on the node."""
         return self._group(pod.apart).by_node[node.name] if pod.apart else 0
 
-    def nodes(self, pod: PodView) -> set[str]:
-        """Return the names of the nodes that have a replica of the pod's group."""
-        return set(self._group(pod.apart).by_node) if pod.apart else set()
+    def nodes(self, replicas: PodTerm | None) -> set[str]:
+        """Return the names of the nodes that have one of these replicas."""
+        return set(self._group(replicas).by_node) if replicas else set()
 
     def floor(self, pod: PodView, spread_nodes: int) -> int:
         """Return on how many nodes the pod's group must stay: no more than it is on already."""

@@ -12,10 +12,13 @@ import msgspec
 from aiohttp import web
 
 from wattnap.core.locality import locfirst
+from wattnap.core.needs import PodTerm
 from wattnap.core.plan import Plan
 from wattnap.core.policy import Policy
 from wattnap.core.preference import Preference, preference, steered_grades
+from wattnap.core.spreading import Spreading
 from wattnap.core.views import NodeView
+from wattnap.kube import disruption
 from wattnap.kube.pods import Pod
 from wattnap.kube.requests import pod_requests
 from wattnap.live.readers import Readers
@@ -40,6 +43,7 @@ class _Placed(msgspec.Struct):
     node: str
     share: float
     at: float
+    apart: PodTerm | None = None
 
 
 def _answer(result: object, *, hang_up: bool) -> web.Response:
@@ -67,6 +71,7 @@ class Extender:
         self._readers = Readers()
         self._grades: dict[str, int] = {}
         self._order: dict[str, Preference] | None = None
+        self._spreading = Spreading(())
 
     @property
     def busy(self) -> bool:
@@ -76,6 +81,7 @@ class Extender:
         """Take the latest decision. The order is worked out only when a pod asks for it."""
         self._views, self._policy, self._avoid = views, policy, plan.avoid
         self._heard_at, self._order = time.monotonic(), None
+        self._spreading = Spreading(views.values())
         self._readers.follow(views, policy, plan)
 
     async def filter(self, request: web.Request) -> web.Response:
@@ -117,15 +123,24 @@ class Extender:
             return unsteered
         if earlier := self._placed.pop(pod.metadata.uid, None):
             self._count(order, earlier.node, -earlier.share)
+        if apart := disruption.apart(pod):
+            names = self._keeping_apart(apart, names)
         name = min(names, key=lambda name: (order[name], name))
         size = self._views[name].allocatable
         share = max(
             (n / (size.get(r) or n) for r, n in pod_requests(pod.spec, pod.status)), default=0
         )
         if len(self._placed) < _MOST_PLACED:
-            self._placed[pod.metadata.uid] = _Placed(name, share, now)
+            self._placed[pod.metadata.uid] = _Placed(name, share, now, apart)
             self._count(order, name, share)
         return [name]
+
+    def _keeping_apart(self, replicas: PodTerm, names: list[str]) -> list[str]:
+        """Leave out the nodes of the other replicas, until they are on minSpreadNodes nodes."""
+        used = self._spreading.nodes(replicas)
+        used.update(placed.node for placed in self._placed.values() if placed.apart == replicas)
+        floor = max(self._policy[self._views[name].pool].drain.spread_nodes for name in names)
+        return names if len(used) >= floor else [n for n in names if n not in used] or names
 
     def _sort(self, now: float) -> dict[str, Preference]:
         views, self._added = self._views, {}
