@@ -61,7 +61,7 @@ class Site:
             self.put(PODS, each)
 
     def watch(self, path):
-        return next(each for each in self.cache._watches if each.path == path)
+        return next(each for each in self.cache.watches if each.path == path)
 
     def put(self, path, body):
         watch = self.watch(path)
