@@ -1,5 +1,8 @@
 """Wakes and power-offs that depend on startup taints, admission, volumes and devices."""
 
+import time
+import uuid
+
 import pytest
 
 from support.cluster import HOSTNAME, ON, SHUTDOWN, eventually, stays
@@ -37,7 +40,15 @@ def disk(cluster, name):
     claim = spec | {"resources": {"requests": size}, "volumeName": volume}
     cluster.add("/api/v1", "persistentvolumeclaims", name, claim)
     path = cluster.path(f"persistentvolumeclaims/{name}")
-    eventually(lambda: cluster.lab.api("GET", path)["status"]["phase"], "Bound")
+
+    def phase():
+        # A binding that met a conflict is otherwise tried again only after 15 seconds.
+        touch = {"metadata": {"annotations": {"test.wattnap.io/touched": str(uuid.uuid4())}}}
+        cluster.lab.api("PATCH", path, touch)
+        time.sleep(0.2)
+        return cluster.lab.api("GET", path)["status"]["phase"]
+
+    eventually(phase, "Bound")
     return {"name": "data", "persistentVolumeClaim": {"claimName": name}}
 
 
