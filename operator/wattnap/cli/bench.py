@@ -171,3 +171,20 @@ def fit(
 
     result = run_fit(cases, seed, NodeFit, lambda text: stderr.print(text, markup=False))
     emit(output, result.as_json(), result.render)
+
+
+@app.command()
+def resident(
+    site: Annotated[
+        list[str] | None,
+        typer.Option(help="platform, gpu, inference, longhorn, mesh or ci. By default all."),
+    ] = None,
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """The watts of clusters with resident software under each preset, beside the optimum."""
+    from wattnap_sim.studies.resident import run_resident
+
+    result = run_resident(site or (), seed, stderr.print)
+    emit(output, result.as_json(), result.render)
