@@ -8,10 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/run
 	$(BIN)/wattnap demo
 
-# tests/conftest.py says which failures end with the status 75, and so get a second run.
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder --check-rights \
-		|| { [ $$? = 75 ] && echo "Running the failed lab tests again, alone." && $(BIN)/pytest --last-failed; }
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder --check-rights
 
 lint: .venv/dev
 	$(BIN)/ruff check .
