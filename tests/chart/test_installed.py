@@ -11,16 +11,23 @@ from wattnap_sim.lab.lab import NAMESPACE, Lab
 
 CHART = asset_dir("charts") / "wattnap"
 STATUSES = ("powerpools", "powerdevices", "powerprofiles", "energypolicies")
+WATCHED = {
+    "": "persistentvolumes persistentvolumeclaims namespaces limitranges resourcequotas "
+    "replicationcontrollers",
+    ".apps": "daemonsets replicasets statefulsets",
+    ".batch": "jobs cronjobs",
+    ".storage.k8s.io": "storageclasses csinodes csidrivers csistoragecapacities volumeattachments",
+    ".resource.k8s.io": "deviceclasses resourceslices resourceclaims resourceclaimtemplates",
+    ".node.k8s.io": "runtimeclasses",
+    ".policy": "poddisruptionbudgets",
+    ".longhorn.io": "replicas volumes",
+    ".kubevirt.io": "virtualmachineinstances kubevirts",
+}
 EVERYWHERE = {
+    **{name + group: "list watch" for group, names in WATCHED.items() for name in names.split()},
     "nodes": "get list watch patch",
     "pods": "list watch patch",
     "pods/eviction": "create",
-    "persistentvolumes": "list watch",
-    "persistentvolumeclaims": "list watch",
-    "daemonsets.apps": "list watch",
-    "storageclasses.storage.k8s.io": "list watch",
-    "jobs.batch": "list watch",
-    "cronjobs.batch": "list watch",
     "nodes.metrics.k8s.io": "list",
     "events": "create",
     "powerpools.wattnap.io": "get list watch",
