@@ -13,7 +13,7 @@ from support.cluster import TEST_LABEL, Cluster
 from wattnap_sim.lab.lab import Lab, MachineSpec
 
 _QUICK = {"boot_seconds": 0.3, "shutdown_seconds": 0.2}
-_TROUBLE = re.compile(r"Traceback|forbidden|HTTP 403", re.IGNORECASE)
+_TROUBLE = re.compile(r"Traceback|forbidden(?!: ValidatingAdmissionPolicy)|HTTP 403", re.IGNORECASE)
 
 
 def pytest_configure(config):

@@ -1,5 +1,8 @@
 """Where the real scheduler puts the pods that a drain moves, and what Wattnap learns from it."""
 
+import json
+from functools import partial
+
 import pytest
 
 from support.cluster import HOSTNAME, ON, SHUTDOWN, eventually, stays
@@ -120,3 +123,39 @@ def test_a_move_whose_pod_lands_on_a_spare_node_is_not_repeated(cluster, preset)
     eventually(lambda: cluster.homes("web"), [spare])
     eventually(lambda: cluster.reason(spare), "MoveDidNotHelp")
     stays(lambda: evictions(cluster), {pod}, 3)
+
+
+@pytest.mark.machines(2)
+def test_no_wave_starts_while_a_pod_of_a_later_wave_cannot_be_evicted(cluster, request, tmp_path):
+    source, home = cluster.nodes
+    cluster.deployment("web", 2, "200m", prefer=source)
+    eventually(lambda: cluster.homes("web"), [source] * 2)
+    cluster.pod("base", nodeSelector={HOSTNAME: home})
+    last = max((pod["metadata"] for pod in cluster.pods("web")), key=lambda meta: meta["uid"])
+    rule = {"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"]}
+    specs = {
+        "validatingadmissionpolicies": {
+            "matchConstraints": {"resourceRules": [rule | {"resources": ["pods/eviction"]}]},
+            "validations": [{"expression": f"request.name != '{last['name']}'"}],
+        },
+        "validatingadmissionpolicybindings": {
+            "policyName": cluster.name,
+            "validationActions": ["Deny"],
+        },
+    }
+    for plural, spec in specs.items():
+        path = f"/apis/admissionregistration.k8s.io/v1/{plural}"
+        cluster.lab.api("POST", path, {"metadata": {"name": cluster.name}, "spec": spec})
+        request.addfinalizer(partial(cluster.lab.api, "DELETE", f"{path}/{cluster.name}"))
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": last["name"]}}
+    manifest = tmp_path / "eviction.json"
+    manifest.write_text(json.dumps(eviction))
+    url = cluster.path(f"pods/{last['name']}/eviction?dryRun=All")
+    attempt = partial(cluster.lab.kubectl, "create", "--raw", url, "-f", manifest, check=False)
+    eventually(lambda: "denied request" in attempt().stderr)
+    before = cluster.pod_names("web")
+
+    cluster.pool(drain={"preset": "Standard"}, drainTimeout="8s")
+
+    eventually(lambda: cluster.reason(source), "DrainTimeout")
+    assert (cluster.pod_names("web"), evictions(cluster)) == (before, set())

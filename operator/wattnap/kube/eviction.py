@@ -1,6 +1,6 @@
 """Evicts pods through the Eviction API, which honours PodDisruptionBudgets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.views import PodView
@@ -12,14 +12,19 @@ _TOO_MANY_REQUESTS = 429
 
 
 async def evict(
-    client: Client, pods: Sequence[PodView], on_evicted: Callable[[PodView], None]
+    client: Client,
+    pods: Sequence[PodView],
+    on_evicted: Callable[[PodView], None],
+    only: Container[str] | None = None,
 ) -> Why | None:
     """Returns what stands in the way, if anything does.
 
     A dry run comes first, so that no pod is disturbed while another would keep the node awake.
+    With `only`, the dry run covers all the pods, and just those with these UIDs are evicted.
     """
-    for dry_run in (True, False):
-        for pod in pods:
+    chosen = [pod for pod in pods if only is None or pod.uid in only]
+    for dry_run in (True, False) if chosen else ():
+        for pod in pods if dry_run else chosen:
             machine = is_launcher(pod.labels)
             try:
                 await evict_one(client, pod, dry_run=dry_run)

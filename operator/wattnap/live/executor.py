@@ -161,11 +161,12 @@ class Executor:
     async def _evict(self, device: Device, pool: str) -> None:
         pods = self._cache.pods_on(device.entry.node)
         planned = [pod for pod in pods if pod.uid in device.state.draining and not pod.terminating]
-        if device.evict_now is not None:
-            planned = [pod for pod in planned if pod.uid in device.evict_now]
         planned = [pod for pod in planned if not self._migrates_already(pod)]
         device.obstacle = await evict(
-            self._routine, planned, lambda pod: self._announcer.evicted(pod, device, pool)
+            self._routine,
+            planned,
+            lambda pod: self._announcer.evicted(pod, device, pool),
+            device.evict_now,
         )
 
     def _migrates_already(self, pod: PodView) -> bool:
