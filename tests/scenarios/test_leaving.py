@@ -151,6 +151,9 @@ def test_machines_wake_without_the_operator_and_without_the_api_server(cluster, 
     assert [each["device"] for each in devices if each["poweredOn"]] == [second]
     assert [traces(cluster, node) for node in cluster.nodes] == [{"hold"}, {"hold"}]
     eventually(lambda: cluster.homes("picky"), [second])
+    lab.kubectl("taint", "node", second, "wattnap.io/closed:NoSchedule")
+    cluster.wattnap_json("wake", first, "--direct", "--wait=90s")
+    assert traces(cluster, second) == {"hold"}
     upgrade(lab, "--set=replicas=1")
     eventually(lambda: cluster.reason(first), "Held")
     assert cluster.powered() == cluster.nodes

@@ -43,6 +43,7 @@ async def wake_directly(
     await stand_in.read()
     chosen = _choose(stand_in.machines, names)
     await stand_in.hold((stand_in.machines[name] for name in chosen), reason)
+    await stand_in.reopen()
     stderr.print(f"Waking {len(chosen)} devices from this machine, for up to {seconds:g} s.")
     result = _outcome(await stand_in.wake(chosen, seconds))
     if not names:

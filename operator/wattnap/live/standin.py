@@ -19,7 +19,7 @@ from wattnap.core.reasons import Why
 from wattnap.core.state import LONG_AGO, RUNNING, DeviceState, Phase
 from wattnap.drivers.hosts import AllowedHosts
 from wattnap.kube.client import ApiError, Client, Json
-from wattnap.kube.marks import HOLD, NODES, marks_patch
+from wattnap.kube.marks import CLOSED, HOLD, NODES, has_taint, marks_patch
 from wattnap.kube.objects import Custom, Node
 from wattnap.kube.watch import Watch, list_all
 from wattnap.live.device import FINALIZER, first_state
@@ -67,6 +67,15 @@ class StandIn:
         patch = {"metadata": {"annotations": {HOLD: reason}}}
         names = {each.spec.node_name for each in machines} & self.nodes.keys()
         await asyncio.gather(*(self._client.patch(f"{NODES}/{name}", patch) for name in names))
+
+    async def reopen(self) -> None:
+        """Lift the taint that an unfinished move of pods left on nodes that are running."""
+
+        def change(node: Node) -> Json | None:
+            return marks_patch(node, DeviceState()) if has_taint(node, CLOSED) else None
+
+        closed = [name for name, node in self.nodes.items() if has_taint(node, CLOSED)]
+        await asyncio.gather(*(self.edit_node(name, change) for name in closed))
 
     async def wake(self, names: Collection[str], seconds: float) -> list[Machine]:
         chosen = {name: self.machines[name] for name in names}
