@@ -8,14 +8,19 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
+from support.mixed import NEW
 from support.residents import Residents, replica, standard
-from support.views import only, seeded, term
+from support.views import only, policy, seeded, term
+from support.world import SWITCH, Machine
 from wattnap.core.cheapest_sets import Item, cheapest_sets
 from wattnap.core.needs import Spread
 from wattnap.core.plan import Memory
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.state import Phase
+from wattnap.core.rules import Fallback, Rule, Rules, Threshold
+from wattnap.core.state import DeviceState, Phase
+from wattnap.core.wiring import wire
 
 HOUR = 3600
 
@@ -247,3 +252,81 @@ def test_every_covering_set_is_listed_and_the_cheapest_first(kinds, demand):
     found = list(cheapest_sets(kinds, demand, 10_000))
     assert sorted(found) == sorted(expected)
     assert [cost for cost, _ in found] == sorted(cost for cost, _ in expected)
+
+
+class SlowStarts(Residents):
+    """Replacements never become Ready, and with `refused` are not even scheduled."""
+
+    refused = False
+
+    def _bind(self, pod):
+        if not pod.uid.startswith("new-"):
+            return super()._bind(pod)
+        return not self.refused and super()._bind(structs.replace(pod, ready=False))
+
+    def ready(self):
+        return sum(pod.ready for machine in self.nodes.values() for pod in machine.pods)
+
+    def until(self, condition):
+        assert any(condition() for _ in range(HOUR) if self.run(1))
+
+
+def test_the_other_replicas_stay_if_the_first_replacements_cannot_be_scheduled():
+    world = SlowStarts(standard(), gpu=replicas("web", 4), new=None)
+    world.refused = True
+    assert (world.run(HOUR).ready(), world.evictions.total()) == (2, 2)
+
+
+def test_a_restart_does_not_evict_the_replicas_that_were_left_running():
+    world = SlowStarts(standard(), gpu=replicas("web", 4), new=None)
+    world.until(world.evictions.total)
+    world.run(2).memory = Memory()
+    assert world.run(30).ready() == 2
+
+
+def test_a_node_that_was_emptied_is_not_closed_again_when_it_is_held_awake():
+    loads = {f"gpu{n}": replicas(f"app{n}", 2) for n in range(5)}
+    world = SlowStarts(standard(60, max_sleeps=1), {"new": 32}, **loads, new=None)
+    world.until(lambda: world.phases(Phase.ASLEEP) & loads.keys())
+    (name,) = world.phases(Phase.ASLEEP)
+    world.nodes[name].options["hold"] = Why(Reason.HELD, "")
+    world.until(lambda: name in world.awake)
+    assert world.run(1).memory.repacking.current
+    assert name not in world.plan.closed
+
+
+def test_the_empty_nodes_of_a_cautious_pool_are_not_closed():
+    world = Residents(standard() | {"other": policy(HOUR)["main"]}, gpu=replicas("a", 2), new=[])
+    world.nodes["spare"] = type(world.nodes["new"])(NEW, options={"pool": "other"})
+    world.protected.add("a")
+    assert world.run(5).memory.repacking.current
+    assert "spare" in world.plan.avoid - world.plan.closed
+
+
+def test_a_cap_that_starts_while_the_new_nodes_boot_is_kept():
+    loads = {f"gpu{n}": replicas(f"app{n}", 2, 7) for n in range(2)}
+    world = Residents(standard(max_wakes=2), **loads, **dict.fromkeys(f"new{n}" for n in range(4)))
+    assert len(world.run(10).phases(Phase.WAKING)) == 2
+    rules = Rules((Rule("cap", Threshold("missing", True, 1), 5, fallback=Fallback.CAP),), 6)
+    world.rules["main"] = structs.replace(world.rules["main"], rules=rules)
+    powered = []
+    world.check = lambda: powered.append(len(world.awake | world.phases(Phase.WAKING)))
+    world.run(HOUR)
+    assert max(powered) <= 5
+
+
+@pytest.mark.parametrize("pods", [0, 2], ids=["floor", "pods"])
+def test_no_switch_is_powered_on_to_save_less_than_it_draws(pods):
+    world = Residents(standard(min_awake=1), old=replicas("web", pods), new=None)
+    world.equipment = {"switch": Machine(SWITCH, state=DeviceState(Phase.ASLEEP), off_at=-1)}
+    world.machines, world.wiring = world.nodes | world.equipment, wire({"new": ("switch",)})
+    assert world.run(HOUR).log == []
+
+
+def test_a_move_ends_if_its_new_node_never_starts_to_boot():
+    world = SlowStarts(standard(), gpu=replicas("web", 2), new=None, old=[])
+    world.wiring = wire({"new": ("old",)})
+    world.nodes["old"].options |= {"blocker": Why(Reason.NOT_READY, ""), "usable": False}
+    assert world.run(5).memory.repacking.current
+    world.until(lambda: not world.memory.repacking.current)
+    assert (world.now < 600, world.evictions) == (True, {})

@@ -91,6 +91,27 @@ def test_a_stuck_drain_holds_up_no_other_node(rules, slots):
     assert world.times(Command.SHUT_DOWN).keys() == {"new3", "new4"}
 
 
+def test_a_long_grace_period_is_no_stall_and_costs_no_further_eviction(rules):
+    class SlowEnds(Residents):
+        def _obey(self, machine, command):
+            before = list(machine.pods)
+            super()._obey(machine, command)
+            for pod in (each for each in before if each not in machine.pods):
+                ending.append((self.now + 200, machine, replace(pod, terminating=True)))
+                machine.pods.append(ending[-1][2])
+            self.protected = {pod.owner for _, _, pod in ending}
+
+    ending, loads = [], {f"new{n}": [replica(f"app{n}")] for n in range(3)}
+    world = SlowEnds(rules(max_sleeps=1), **loads, new9=anchor(5))
+    for _ in range(100):
+        for at, machine, pod in ending:
+            if at <= world.now and pod in machine.pods:
+                machine.pods.remove(pod)
+        world.run(10)
+    assert (world.awake, world.evictions.total()) == ({"new9"}, 3)
+    assert world.now > ending[-1][0] > 600
+
+
 def test_no_room_is_kept_for_an_expendable_pod(rules):
     filler = replica("filler", 4, view={"priority": -20})
     assert Residents(rules(), new1=anchor(5), new2=[filler]).run(HOUR).log == []

@@ -1,10 +1,10 @@
 """Has minAwake made up by the nodes that idle most cheaply, under the Standard preset."""
 
+from wattnap.core.consolidation import repacks
 from wattnap.core.draft import Draft, Pool
 from wattnap.core.move_costs import boot_joules, shutdown_joules
 from wattnap.core.rank import SAME_GRADE_STEPS, steps
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.repacking import repacks
 from wattnap.core.state import Phase
 from wattnap.core.views import NodeView
 from wattnap.core.waking import MIN_AWAKE
@@ -28,14 +28,14 @@ def relieve_floor(draft: Draft, pool: Pool) -> None:
         for node in pool.phases[Phase.ASLEEP]
         if node.usable and node.profile.trusted and not (node.blocker or node.state.failures)
     )
-    cheap = min(sleepers, key=_idle_watts, default=None)
+    cheap = min(sleepers, key=lambda n: _idle_watts(n) + draft.dependency_watts(n), default=None)
     if (
         cheap is None
         or steps(dear.profile.idle_watts / cheap.profile.idle_watts) <= SAME_GRADE_STEPS
     ):
         return
-    saved = (_idle_watts(dear) - _idle_watts(cheap)) * pool.policy.drain.payback_seconds
-    if saved > boot_joules(cheap) + shutdown_joules(dear):
+    saved_watts = _idle_watts(dear) - _idle_watts(cheap) - draft.dependency_watts(cheap)
+    if saved_watts * pool.policy.drain.payback_seconds > boot_joules(cheap) + shutdown_joules(dear):
         draft.wake(cheap, _RELIEF, capped=True)
 
 

@@ -69,6 +69,11 @@ def consolidates(pool: Pool) -> bool:
     return wanted and sleeps and not pool.paused
 
 
+def repacks(pool: Pool) -> bool:
+    """Return whether the search for the cheapest set of nodes chooses the pool's drains."""
+    return pool.policy.drain.repacks and consolidates(pool)
+
+
 def _find(draft: Draft, pool: Pool, movable: list[NodeView], steady: Steady) -> _Batch | None:
     homes = [n for phase in _READINESS for n in pool.phases[phase] if _can_host(draft, n)]
     grade = grades(homes, Placement.ENERGY)

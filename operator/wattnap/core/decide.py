@@ -3,12 +3,12 @@
 from wattnap.core.bookings import serve_bookings
 from wattnap.core.caps import Cap
 from wattnap.core.cheap_floor import relieve_floor
-from wattnap.core.consolidation import Steady, consolidate, note_steady
+from wattnap.core.consolidation import Steady, consolidate, note_steady, repacks
 from wattnap.core.demand import serve_pending
 from wattnap.core.dependencies import keep_needed, share_out, switch_dependencies
 from wattnap.core.draft import Draft
 from wattnap.core.drain_history import follow_drains
-from wattnap.core.draining import give_way, review_drains, start_drains
+from wattnap.core.draining import give_way, review_drains, start_drains, stop_useless_drains
 from wattnap.core.expected import serve_expected
 from wattnap.core.expendable import drop_expendable
 from wattnap.core.forecast.strategies import advise
@@ -16,7 +16,7 @@ from wattnap.core.locality import serve_readers
 from wattnap.core.plan import Memory, Plan, Repacking
 from wattnap.core.policy import Policy
 from wattnap.core.proving import run_tests
-from wattnap.core.repacking import continue_repack, place_replacements, repacks, start_repack
+from wattnap.core.repacking import continue_repack, place_replacements, start_repack
 from wattnap.core.replicas import find_cover, shield, wake_cover
 from wattnap.core.shedding import shed
 from wattnap.core.sleeping import note_filled, sleep_empty
@@ -90,6 +90,7 @@ def _look_back(draft: Draft, memory: Memory) -> None:
     """See what became of evicted pods, and leave out the pending pods that are no demand."""
     draining = [node for pool in draft.pools.values() for node in pool.phases[Phase.DRAINING]]
     draft.history = follow_drains(memory.drains, draft.snapshot, draining, memory.homes, draft.now)
+    stop_useless_drains(draft)
     if draft.snapshot.pending:
         drop_expendable(draft)
         if memory.repacking.current:

@@ -79,6 +79,14 @@ class Draft:
     def spreading(self) -> Spreading:
         return Spreading(self.snapshot.nodes)
 
+    @cached_property
+    def _racks_in_use(self) -> set[int]:
+        return {node.rack for node in self.snapshot.nodes if node.state.phase is not Phase.ASLEEP}
+
+    def dependency_watts(self, node: NodeView) -> float:
+        """Return the watts of the equipment that would be switched on for this node alone."""
+        return node.shared_watts if node.rack and node.rack not in self._racks_in_use else 0
+
     def usable(self, phase: Phase) -> list[NodeView]:
         return [node for pool in self.pools.values() for node in pool.phases[phase] if node.usable]
 

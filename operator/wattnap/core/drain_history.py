@@ -4,6 +4,7 @@ The scheduler places a replacement, and may not put it where the drain meant it 
 on a node that was to sleep, or stays pending, the pods of its owner are left alone from then on.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -15,7 +16,7 @@ from wattnap.core.state import LONG_AGO, SHEDDING, Phase
 from wattnap.core.views import NodeView, PodView, Snapshot
 
 STALL_SECONDS = 60
-"""A drain has stalled when none of its pods was evicted or ended for this long."""
+"""A drain has stalled when it has pods to evict, and none was evicted or ended for this long."""
 REPLACEMENT_SECONDS = 90
 """How long after an eviction the replacement is waited for."""
 _FIRST_SETBACK_SECONDS = 86400
@@ -73,6 +74,9 @@ class DrainHistory(Struct, frozen=True):
         return any(each.unplaced for each in self.watched.values())
 
     def stalls_at(self, node: NodeView, now: float) -> float:
+        """Return when the drain counts as stalled. Only drainTimeout limits a grace period."""
+        if all(pod.terminating for pod in node.workload):
+            return math.inf
         progress = self.progress.get(node.name)
         return (progress.changed_at if progress else now) + STALL_SECONDS
 

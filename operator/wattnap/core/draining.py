@@ -19,7 +19,21 @@ _UNSETTLED = Why(Reason.SLEEP_LIMIT, "it waits until the pods now on the move ha
 EVICTION_BUDGET = Why(Reason.EVICTION_BUDGET, "moving its pods would pass maxEvictionsPerHour")
 _RECEIVING = Why(Reason.RECEIVING_PODS, "it is to take the pods of a node that is drained")
 _STALLED = Why(Reason.DRAIN_STALLED, "its drain made no progress, and other nodes were waiting")
+_LEFT_OVER = Why(Reason.DRAIN_STALLED, "the move that its drain was part of has ended")
 _FOR_WATTS = (Reason.INEFFICIENT, Reason.REPACKED)
+
+
+def stop_useless_drains(draft: Draft) -> None:
+    """Call off each drain that has yet to evict a pod whose sibling was moved in vain."""
+    if not draft.history.setbacks:
+        return
+    for pool in draft.pools.values():
+        for node in pool.phases[Phase.DRAINING]:
+            if node.state.why.reason not in SHEDDING and not node.state.cycling:
+                left = (pod for pod in node.workload if not pod.terminating)
+                setbacks = (draft.history.objection(pod, draft.now) for pod in left)
+                if why := next(filter(None, setbacks), None):
+                    draft.wake(node, why)
 
 
 def review_drains(draft: Draft) -> bool:
@@ -34,6 +48,9 @@ def review_drains(draft: Draft) -> bool:
         and node.name not in draft.plan.evict_now
         and node.state.why.reason not in SHEDDING
     ]
+    for node in filter(_is_left_over, draining):
+        draft.wake(node, _LEFT_OVER)
+    draining = [node for node in draining if node.name not in draft.wanted]
     for node in draining:
         draft.trial.close(node)
     # In the order in which they began, or the same pods might not seem to fit a moment later.
@@ -50,6 +67,12 @@ def review_drains(draft: Draft) -> bool:
             draft.claimed |= homes
             moving = True
     return moving
+
+
+def _is_left_over(node: NodeView) -> bool:
+    """Without its repack, a drain would evict all of the remaining replicas at once."""
+    repacked = node.state.why.reason is Reason.REPACKED
+    return repacked and not all(pod.terminating for pod in node.workload)
 
 
 def start_drains(draft: Draft, leftovers: Sequence[Leftover], moving: bool) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from wattnap.core.consolidation import repacks
 from wattnap.core.draft import Draft
 from wattnap.core.drain_history import REPLACEMENT_SECONDS
 from wattnap.core.needs import how_many
@@ -89,7 +90,8 @@ def _mark(draft: Draft, repack: Repack, sources: Sequence[NodeView]) -> None:
             continue
         needed = node.name in repack.homes or node.blocker or node.name in draft.kept
         spare = not (node.workload or needed or (room_is_short and node.name in draft.claimed))
-        if spare or node.name in repack.sources:
+        pool = draft.pools[node.pool]
+        if node.name in repack.sources or (spare and repacks(pool)):
             plan.closed.add(node.name)
         elif node.name in repack.homes or any(how_many(n.requests, node.free, 1) for n in needs):
             plan.avoid.add(node.name)

@@ -135,7 +135,7 @@ def _unused(
             suits = [each.suits(node.name, node.labels, node.taints) for each in choosy]
             if any(suits) or pool.policy.min_awake:
                 size = node.allocatable.get("cpu"), steps(node.allocatable.get("memory", 1)) // 5
-                watts = steps(node.profile.idle_watts) // 5
+                watts = steps(node.profile.idle_watts + draft.dependency_watts(node)) // 5
                 kinds[pool.name, watts, *size, *suits, *sorted(node.allocatable)].append(node)
     by_turn = [(turn, node) for kind in kinds.values() for turn, node in enumerate(kind)]
     by_turn.sort(key=lambda each: (each[0], each[1].profile.idle_watts))

@@ -64,9 +64,10 @@ def watts_per_cpu(node: NodeView) -> float:
     return added / free / (node.profile.speed or 1)
 
 
-def opening_joules(node: NodeView, payback_seconds: float) -> float:
+def opening_joules(draft: Draft, node: NodeView, payback_seconds: float) -> float:
     """Return the cost of having a node on that has no pods yet, apart from their load."""
     watts = running_watts(node, used_cpus(node)) * (1 + _METER_NOISE)
+    watts += draft.dependency_watts(node)
     boot = boot_joules(node) if node.state.phase is Phase.ASLEEP else 0
     return watts * payback_seconds + boot
 

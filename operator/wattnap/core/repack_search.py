@@ -55,7 +55,7 @@ class Search:
         for node in choices.movable:
             self._keeping[node.name] = emptying_gain_joules(node, choices.payback_seconds, now)
         for node in choices.unused:
-            self._keeping[node.name] = opening_joules(node, choices.payback_seconds)
+            self._keeping[node.name] = opening_joules(self.draft, node, choices.payback_seconds)
         as_it_is = self._with_floor({node.name for node in choices.movable})
         self._best_cost = sum(self._keeping[name] for name in as_it_is)
         self._empty_one_by_one(as_it_is)

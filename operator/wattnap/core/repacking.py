@@ -9,11 +9,12 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from wattnap.core.consolidation import WANTED, Steady, consolidates
+from wattnap.core.consolidation import WANTED, Steady, repacks
 from wattnap.core.draft import Draft, Pool
 from wattnap.core.drain_history import REPLACEMENT_SECONDS, STALL_SECONDS
 from wattnap.core.draining import evictions_left
 from wattnap.core.eviction_waves import evict_in_waves
+from wattnap.core.headroom import has_room_for
 from wattnap.core.move_costs import against_moving
 from wattnap.core.plan import Repack, Repacking
 from wattnap.core.reasons import Reason, Why
@@ -34,11 +35,6 @@ _SEARCH_PAUSE_SECONDS_PER_NODE = 0.1
 _LONGEST_SEARCH_PAUSE_SECONDS = 30
 _FIRST_BACKOFF_SECONDS = 60
 _LONGEST_BACKOFF_SECONDS = 3600
-
-
-def repacks(pool: Pool) -> bool:
-    """Return whether this module, and no other, chooses the pool's nodes to drain."""
-    return pool.policy.drain.repacks and consolidates(pool)
 
 
 def place_replacements(draft: Draft, repack: Repack) -> None:
@@ -65,8 +61,10 @@ def continue_repack(draft: Draft, before: Repacking) -> Repacking:
     draining = [node for node in sources if _is_ours(draft, node)]
     waiting = [node for node in sources if node.state.phase is Phase.AWAKE]
     homes = [nodes[name] for name in sorted(repack.homes) if name in nodes]
-    if len(homes) < len(repack.homes) or not all(_can_receive(draft, home) for home in homes):
+    if len(homes) < len(repack.homes) or not _can_all_receive(draft, homes):
         return _given_up(draft, before)
+    # A node that has been emptied may be woken for other pods, and is then no source any more.
+    repack = replace(repack, sources=tuple(node.name for node in sources))
     if not _may_go_on(draft, repack, waiting):
         # The drains that have begun are finished, and the other nodes are left for a new search.
         before, waiting = _given_up(draft, before), []
@@ -150,13 +148,20 @@ def _is_ours(draft: Draft, node: NodeView) -> bool:
     return draining and node.state.why.reason is Reason.REPACKED
 
 
+def _can_all_receive(draft: Draft, homes: Sequence[NodeView]) -> bool:
+    return all(_can_receive(draft, home) for home in homes) and all(
+        has_room_for(draft.pools[name].headroom, (n for n in homes if n.pool == name), draft.wanted)
+        for name in {home.pool for home in homes}
+    )
+
+
 def _can_receive(draft: Draft, home: NodeView) -> bool:
     if not home.usable or (
         home.name in draft.plan.orders and not draft.plan.orders[home.name].awake
     ):
         return False
     if home.state.phase is Phase.ASLEEP:
-        return repacks(draft.pools[home.pool]) and not draft.forbids(home)
+        return repacks(draft.pools[home.pool])
     return home.state.phase in (Phase.AWAKE, Phase.WAKING)
 
 
@@ -195,10 +200,15 @@ def _step(
     booting = any(home.state.phase is not Phase.AWAKE for home in homes)
     progress = (draft.history.progress.get(node.name) for node in draining)
     active_at = max([repack.active_at, *(each.changed_at for each in progress if each)])
-    if booting or any(p.phases[Phase.STOPPING] for p in draft.pools.values() if waiting):
+    # A boot, a shutdown and a pod's grace period each have a timeout of their own.
+    if (
+        any(home.state.phase is Phase.WAKING for home in homes)
+        or any(p.phases[Phase.STOPPING] for p in draft.pools.values() if waiting)
+        or any(all(pod.terminating for pod in node.workload) for node in draining)
+    ):
         active_at = draft.now
-    # An ordinary drain takes over from a repack that has stalled, so that a new one can begin.
-    stalls_at = active_at + max(STALL_SECONDS, REPLACEMENT_SECONDS) + STALL_SECONDS / 2
+    dependencies = max((n.wait_seconds for n in homes if n.state.phase is Phase.ASLEEP), default=0)
+    stalls_at = active_at + REPLACEMENT_SECONDS + STALL_SECONDS / 2 + dependencies
     if draft.now >= stalls_at:
         return None
     draft.look_at(stalls_at)
