@@ -48,9 +48,9 @@ class Result:
 
     def render(self) -> RenderableType:
         (label, *headings), *rows = self.table
-        table = Table(label, box=box.SIMPLE_HEAD, pad_edge=False)
+        table = Table(label, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for heading in headings:
-            table.add_column(heading, justify="right")
+            table.add_column(heading, justify="right", overflow="fold")
         for row in rows:
             table.add_row(*map(Text, row))
         verdicts = (
