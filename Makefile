@@ -16,11 +16,11 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m wattnap.api.crd --check crds
+	$(BIN)/python -m wattnap.api.codegen.crds --check crds
 
 crds: .venv/run
-	$(BIN)/python -m wattnap.api.crd crds
-	$(BIN)/python -m wattnap.api.manual > docs/resources.md
+	$(BIN)/python -m wattnap.api.codegen.crds crds
+	$(BIN)/python -m wattnap.api.codegen.reference > docs/resources.md
 
 # Needs docker, kind and helm. The tag is new each time, so that a rerun replaces the pods.
 kind: TAG := dev-$(shell date +%s)

@@ -4,9 +4,8 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
 
 
 def build(target, source, into):

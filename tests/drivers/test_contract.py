@@ -8,7 +8,7 @@ import pytest
 
 from support.metal3_peer import Metal3, install_metal3
 from support.power_peers import Ipmi, Plug, Redfish, SshAndWakeOnLan, started
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
 from wattnap_sim.lab.lab import Lab
 

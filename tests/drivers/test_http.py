@@ -2,19 +2,19 @@ import asyncio
 import hashlib
 import logging
 import re
-from pathlib import Path
 
 import pytest
 import yaml
 from aiohttp import web
 
+from support.paths import ROOT
 from support.power_peers import PASSWORD, USERNAME, Plug, started
-from wattnap.api.drivers import HttpSpec
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.drivers import HttpSpec
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.http import MAX_REPLY_BYTES, HttpDriver
 
-POLICIES = Path(__file__).parents[2] / "policies"
+POLICIES = ROOT / "policies"
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import uuid
 import pytest
 
 from support.power_peers import PASSWORD, USERNAME, UUID, Ipmi, started
-from wattnap.api.drivers import IpmiSpec
-from wattnap.core.identity import machine_id, spellings
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.drivers import IpmiSpec
+from wattnap.core.lifecycle.machine_id import machine_id, spellings
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.ipmi import IpmiDriver, session
 

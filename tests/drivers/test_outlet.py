@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from support.power_peers import Plug, Redfish, SshAndWakeOnLan, started, until
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers import build, outlet
 from wattnap.drivers.base import DriverError
 

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from support.paths import ROOT, SHARED
 from support.redfish_peer import CHASSIS, ROOT, SYSTEM, link
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import Reading
 
-DUMPS = Path(__file__).parents[3] / "shared/data/bmc/redfish"
+DUMPS = SHARED / "data/bmc/redfish"
 POWER, THERMAL, METRICS = f"{CHASSIS}/Power", f"{CHASSIS}/Thermal", f"{CHASSIS}/Metrics"
 
 

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from support.redfish_peer import ALLOWED, RESET, ROOT, SYSTEM, link
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.redfish import driver as driver_module
 

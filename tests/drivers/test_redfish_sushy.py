@@ -17,7 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.redfish import RedfishDriver
 

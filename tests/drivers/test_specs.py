@@ -2,8 +2,8 @@
 
 import pytest
 
-from wattnap.api.clashes import clashes
-from wattnap.api.device import DeviceSpec
+from wattnap.api.conflicts import clashes
+from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.drivers.build import forbidden_host
 from wattnap.drivers.hosts import AllowedHosts
 

@@ -4,7 +4,7 @@ import asyncssh
 import pytest
 
 from support.power_peers import BOOT_ID, SshAndWakeOnLan, started, until
-from wattnap.core.depths import Depth
+from wattnap.core.model.depths import Depth
 from wattnap.drivers.base import DriverError
 
 

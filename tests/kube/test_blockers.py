@@ -9,21 +9,21 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from wattnap.api.policy import DrainSpec
-from wattnap.core.needs import Needs
-from wattnap.core.state import DeviceState, Phase
-from wattnap.core.views import PodView
-from wattnap.kube import budgets, kubevirt, longhorn
-from wattnap.kube.blockers import judge_pod
-from wattnap.kube.cache import PODS, Cache
-from wattnap.kube.client import ApiError
+from wattnap.api.v1alpha1.policy import DrainSpec
+from wattnap.controllers.state.pod_blockers import Blockers
+from wattnap.core.model.constraints import Needs
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.snapshot import PodView
+from wattnap.kube.blockers import budgets, kubevirt, longhorn
+from wattnap.kube.blockers.pod_policy import to_pod_policy
+from wattnap.kube.blockers.registry import judge_pod
+from wattnap.kube.blockers.subjects import NO_FACTS, Situation
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.rest import ApiError
+from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.eviction import evict
-from wattnap.kube.objects import Meta, Node
-from wattnap.kube.pod_policy import to_pod_policy
-from wattnap.kube.pods import Pod
-from wattnap.kube.subjects import NO_FACTS, Situation
-from wattnap.kube.volumes import Storage
-from wattnap.live.blockers import Blockers
+from wattnap.kube.types.objects import Meta, Node
+from wattnap.kube.types.pods import PODS, Pod
 
 CA = "cluster-autoscaler.kubernetes.io"
 SAFE, DISRUPT = f"{CA}/safe-to-evict", "karpenter.sh/do-not-disrupt"

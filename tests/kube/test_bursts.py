@@ -9,12 +9,12 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from wattnap.kube.cache import Cache
-from wattnap.kube.client import Client
-from wattnap.kube.marks import UNCOUNTED
-from wattnap.kube.objects import Custom, Meta, Node
-from wattnap.kube.pods import Pod
-from wattnap.kube.siblings import Siblings
-from wattnap_sim.studies.scale_load import apps
+from wattnap.kube.client.node_marks import UNCOUNTED
+from wattnap.kube.client.rest import Client
+from wattnap.kube.types.interning import Siblings
+from wattnap.kube.types.objects import Custom, Meta, Node
+from wattnap.kube.types.pods import Pod
+from wattnap_sim.studies.benchmarks.scale.load import apps
 
 
 async def test_a_full_lane_holds_up_no_other_request():

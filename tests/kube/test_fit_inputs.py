@@ -5,12 +5,12 @@ import itertools
 import msgspec
 import pytest
 
-from wattnap.core.state import DeviceState
-from wattnap.core.trial import Trial
-from wattnap.core.views import node_view
+from wattnap.controllers.state.node_fit import NodeFit
+from wattnap.core.model.device import DeviceState
+from wattnap.core.model.snapshot import node_view
+from wattnap.core.scheduling.simulation import Trial
 from wattnap.kube import cache as cache_module
 from wattnap.kube.cache import Cache
-from wattnap.live.node_fit import NodeFit
 
 HOST = "kubernetes.io/hostname"
 LATE = "WaitForFirstConsumer"

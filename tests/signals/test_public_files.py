@@ -3,14 +3,14 @@
 import csv
 import io
 import re
-from pathlib import Path
 from statistics import fmean
 
 import pytest
 
+from support.paths import SHARED
 from support.signal_files import read, runs
 
-DATA = Path(__file__).parents[3] / "shared/data"
+DATA = SHARED / "data"
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are absent")
 
 TABLES = [

@@ -7,7 +7,7 @@ import threading
 import aiohttp
 from aiohttp import web
 
-from wattnap.kube.client import connect
+from wattnap.kube.client.rest import connect
 
 _ENDLESS = aiohttp.ClientTimeout()
 

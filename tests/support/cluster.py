@@ -13,7 +13,7 @@ import urllib.request
 from prometheus_client.parser import text_string_to_metric_families
 
 from wattnap.errors import WattnapError
-from wattnap.kube.client import ApiError
+from wattnap.kube.client.rest import ApiError
 
 GROUP = "/apis/wattnap.io/v1alpha1"
 TEST_LABEL = "test.wattnap.io/owner"

@@ -1,8 +1,8 @@
 """Builders of Datasets, and of the pods that read them."""
 
 from support.views import pod
-from wattnap.core.data import Block, Catalog, Dataset
-from wattnap.core.rules import Fallback, Rule, Rules, Threshold
+from wattnap.core.energy.rules import Fallback, Rule, Rules, Threshold
+from wattnap.core.model.catalog import Block, Catalog, Dataset
 
 
 def catalog(*holders, awake=1):

@@ -1,12 +1,12 @@
 """The health checks of deploy/, run by Lua and CEL interpreters in place of Argo CD and Flux."""
 
-from pathlib import Path
-
 import cel
 import yaml
 from lupa.lua51 import LuaRuntime
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+from support.paths import ROOT
+
+DEPLOY = ROOT / "deploy"
 
 _CONFIG = yaml.safe_load((DEPLOY / "argocd" / "argocd-cm.yaml").read_text())
 _SCRIPT = yaml.safe_load(_CONFIG["data"]["resource.customizations"])["wattnap.io/*"]["health.lua"]

@@ -8,9 +8,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.cluster import eventually
-from wattnap.kube.client import ApiError
+from wattnap.kube.client.rest import ApiError
 from wattnap_sim.lab.pki import write_pki
-from wattnap_sim.lab.stand_in import Reconciler, install_crd, owned_by
+from wattnap_sim.lab.software.stand_in import Reconciler, install_crd, owned_by
 
 GROUP = "/apis/kubevirt.io/v1"
 _WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"

@@ -3,7 +3,7 @@
 import uuid
 
 from support.power_peers import Base
-from wattnap.kube.client import connect
+from wattnap.kube.client.rest import connect
 
 HOSTS = "/apis/metal3.io/v1alpha1/namespaces/default/baremetalhosts"
 

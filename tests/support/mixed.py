@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from support.views import node
 from support.world import Machine, World
-from wattnap.core.lifecycle import Command
-from wattnap.core.power import Profile
-from wattnap.core.state import DeviceState, Phase
-from wattnap.core.steering import Steering, steer
+from wattnap.core.lifecycle.state_machine import Command
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.profile import Profile
+from wattnap.core.scheduling.soft_taints import Steering, steer
 
 NEW = Profile(5, 50, 130, 100, 50, boot_seconds=60, shutdown_seconds=10)
 MID = replace(NEW, idle_watts=80, busy_watts=200)

@@ -3,9 +3,9 @@
 import time
 
 from support.cluster import eventually
-from wattnap.api.device import DeviceSpec
-from wattnap.api.status import timestamp
-from wattnap.api.wake_test import CONFIRMED, REQUEST, digest
+from wattnap.api.base.status import timestamp
+from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.api.v1alpha1.wake_test import CONFIRMED, REQUEST, digest
 
 
 def without_bmc(cluster, node, **drivers):

@@ -20,7 +20,7 @@ import pytest
 from aiohttp import web
 
 from support import redfish_peer
-from wattnap.api.device import DeviceSpec
+from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.drivers.build import build
 
 LOOPBACK = "127.0.0.1"

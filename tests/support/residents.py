@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from support.mixed import NEW, Mixed
 from support.views import pod, policy, term
-from wattnap.core.lifecycle import Command
-from wattnap.core.policy import Drain
-from wattnap.core.trial import Trial
+from wattnap.core.lifecycle.state_machine import Command
+from wattnap.core.model.policy import Drain
+from wattnap.core.scheduling.simulation import Trial
 
 GPU = changed(NEW, idle_watts=600, busy_watts=1000, boot_watts=700, shutdown_watts=600)
 _serial = itertools.count()

@@ -3,8 +3,8 @@
 import json
 from datetime import datetime
 
-from wattnap.api.series import runs_of
-from wattnap.core.signal import SignalKind
+from wattnap.api.v1alpha1.series import runs_of
+from wattnap.core.energy.signal import SignalKind
 from wattnap.signals.contents import Request
 from wattnap.signals.read import read_values
 

@@ -3,11 +3,11 @@
 import random
 from dataclasses import replace
 
-from wattnap.core.policy import PoolPolicy, Sleep, Strategy
-from wattnap.core.power import ASSUMED_PROFILE
+from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
+from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap_sim.replay.engine import replay
 from wattnap_sim.replay.scenario import Settings, prepare
-from wattnap_sim.replay.trace import Job, Trace, uniform_machines
+from wattnap_sim.replay.traces.trace import Job, Trace, uniform_machines
 
 DAY = 86400
 MONDAY = 1_767_571_200  # 5 January 2026, 00:00 UTC

@@ -6,11 +6,11 @@ from hypothesis import HealthCheck, settings
 from msgspec.structs import replace
 
 from wattnap.core.decide import decide
-from wattnap.core.needs import Needs, PodTerm, Requirement
-from wattnap.core.plan import Memory
-from wattnap.core.policy import PoolPolicy, Sleep
-from wattnap.core.state import DeviceState, Phase
-from wattnap.core.views import PodView, Snapshot, node_view
+from wattnap.core.model.constraints import Needs, PodTerm, Requirement
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.plan import Memory
+from wattnap.core.model.policy import PoolPolicy, Sleep
+from wattnap.core.model.snapshot import PodView, Snapshot, node_view
 
 _serial = itertools.count()
 

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from support.views import node
 from wattnap.core.decide import decide
-from wattnap.core.equipment import step_equipment
-from wattnap.core.lifecycle import Command, Cordon, Observation, step
-from wattnap.core.plan import Memory
-from wattnap.core.power import Power, Profile
-from wattnap.core.state import DeviceState, Phase
-from wattnap.core.views import Snapshot
-from wattnap.core.wiring import Equipment, wire
+from wattnap.core.lifecycle.equipment import step_equipment
+from wattnap.core.lifecycle.state_machine import Command, Cordon, Observation, step
+from wattnap.core.model.dependency_graph import Equipment, wire
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.plan import Memory
+from wattnap.core.model.profile import Power, Profile
+from wattnap.core.model.snapshot import Snapshot
 
 SERVER = Profile(5, 100, 200, 150, 100, boot_seconds=60, shutdown_seconds=10)
 SWITCH = Profile(0, 230, 230, 230, 230, boot_seconds=30, shutdown_seconds=1)

@@ -4,21 +4,21 @@ import math
 from collections.abc import Collection
 from zoneinfo import ZoneInfo
 
-from wattnap.api.fields import LabelSelector, seconds, share
-from wattnap.api.policy import PolicySpec
-from wattnap.api.pool import PoolSpec
-from wattnap.api.profile import ProfileSpec
-from wattnap.api.rules import to_ramp, to_rules
-from wattnap.api.sleep import to_sleep
-from wattnap.api.workload import WorkloadSpec
-from wattnap.core.depths import Depth, Rest
-from wattnap.core.needs import Requirement, Selector
-from wattnap.core.policy import Drain, Limits, PoolPolicy, Upkeep
-from wattnap.core.power import Profile
-from wattnap.core.rank import Placement
-from wattnap.core.rules import Rules
-from wattnap.core.signal import SignalKind
-from wattnap.core.tariffs import Tariffs
+from wattnap.api.base.fields import LabelSelector, seconds, share
+from wattnap.api.convert_sleep import to_sleep
+from wattnap.api.v1alpha1.policy import PolicySpec
+from wattnap.api.v1alpha1.pool import PoolSpec
+from wattnap.api.v1alpha1.profile import ProfileSpec
+from wattnap.api.v1alpha1.rules import to_ramp, to_rules
+from wattnap.api.v1alpha1.workload import WorkloadSpec
+from wattnap.core.energy.rules import Rules
+from wattnap.core.energy.signal import SignalKind
+from wattnap.core.energy.tariffs import Tariffs
+from wattnap.core.model.constraints import Requirement, Selector
+from wattnap.core.model.depths import Depth, Rest
+from wattnap.core.model.policy import Drain, Limits, PoolPolicy, Upkeep
+from wattnap.core.model.profile import Profile
+from wattnap.core.model.rank import Placement
 
 
 def to_profile(spec: ProfileSpec) -> Profile:

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from wattnap.api.model import Kind
-from wattnap.cli.common import stderr
+from wattnap.admin.installation import operator_leads
+from wattnap.api.base.model import Kind
+from wattnap.cli.output import stderr
 from wattnap.errors import BadInputError, WattnapError
-from wattnap.kube.client import ApiError, Client, connect
-from wattnap.kube.marks import NODES
-from wattnap.kube.objects import Custom, Node
-from wattnap.kube.watch import list_all
-from wattnap.live.installation import operator_leads
+from wattnap.kube.client.node_marks import NODES
+from wattnap.kube.client.rest import ApiError, Client, connect
+from wattnap.kube.client.watch import list_all
+from wattnap.kube.types.objects import Custom, Node
 
 T = TypeVar("T")
 

@@ -9,14 +9,21 @@ import typer
 
 from wattnap.errors import WattnapError
 
-# Each is a module of this package, with a function `command` or, for a group, a Typer `app`.
-_SECTIONS = {
-    "Look at a cluster": ("status", "explain", "doctor", "top", "report"),
-    "Act on it": ("wake", "release", "book", "dispatch", "retire", "operator"),
-    "Make and check resources": ("validate", "devices", "profile", "schedule", "dataset", "model"),
-    "Try and measure": ("demo", "simulate", "record", "plan", "lab", "reproduce", "bench"),
+# Each command is a module in one of these packages. The module has a function `command` or, for a
+# group of commands, a Typer `app`.
+_PACKAGES = {
+    "show": ("status", "explain", "doctor", "top", "report"),
+    "operate": ("wake", "release", "book", "dispatch", "retire", "operator"),
+    "resources": ("validate", "devices", "profile", "schedule", "dataset", "model"),
+    "simulation": ("demo", "simulate", "record", "plan", "lab", "reproduce", "bench"),
 }
-COMMANDS = {name: section for section, names in _SECTIONS.items() for name in names}
+_SECTIONS = {
+    "show": "Look at a cluster",
+    "operate": "Act on it",
+    "resources": "Make and check resources",
+    "simulation": "Try and measure",
+}
+COMMANDS = {name: package for package, names in _PACKAGES.items() for name in names}
 
 
 def _show_version(asked: bool) -> None:
@@ -38,7 +45,8 @@ def _root(
 def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
     for name in names:
-        module, section = importlib.import_module(f"wattnap.cli.{name}"), COMMANDS[name]
+        module = importlib.import_module(f"wattnap.cli.{COMMANDS[name]}.{name}")
+        section = _SECTIONS[COMMANDS[name]]
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name, no_args_is_help=True, rich_help_panel=section)
         else:

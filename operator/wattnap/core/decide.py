@@ -1,29 +1,33 @@
 """The one decision that the operator makes over and over: which nodes should be awake."""
 
-from wattnap.core.bookings import serve_bookings
-from wattnap.core.caps import Cap
-from wattnap.core.cheap_floor import relieve_floor
-from wattnap.core.consolidation import Steady, consolidate, note_steady, repacks
-from wattnap.core.demand import serve_pending
-from wattnap.core.dependencies import keep_needed, share_out, switch_dependencies
-from wattnap.core.draft import Draft
-from wattnap.core.drain_history import follow_drains
-from wattnap.core.draining import give_way, review_drains, start_drains, stop_useless_drains
-from wattnap.core.expected import serve_expected
-from wattnap.core.expendable import drop_expendable
+from wattnap.core.data.locality import serve_readers
+from wattnap.core.data.replicas import find_cover, shield, wake_cover
+from wattnap.core.energy.caps import Cap
 from wattnap.core.forecast.strategies import advise
-from wattnap.core.locality import serve_readers
-from wattnap.core.plan import Memory, Plan, Repacking
-from wattnap.core.policy import Policy
-from wattnap.core.proving import run_tests
-from wattnap.core.repacking import continue_repack, place_replacements, start_repack
-from wattnap.core.replicas import find_cover, shield, wake_cover
-from wattnap.core.shedding import shed
-from wattnap.core.sleeping import note_filled, sleep_empty
-from wattnap.core.state import Phase
-from wattnap.core.upkeep import serve_duties
-from wattnap.core.views import Snapshot
-from wattnap.core.waking import wake_required, wake_reserve
+from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.drain_history import follow_drains
+from wattnap.core.model.device import Phase
+from wattnap.core.model.plan import Memory, Plan, Repacking
+from wattnap.core.model.policy import Policy
+from wattnap.core.model.snapshot import Snapshot
+from wattnap.core.racks.dependencies import keep_needed, share_out, switch_dependencies
+from wattnap.core.scaledown.consolidation import Steady, consolidate, note_steady, repacks
+from wattnap.core.scaledown.drain import give_way, review_drains, start_drains, stop_useless_drains
+from wattnap.core.scaledown.emptiness import note_filled, sleep_empty
+from wattnap.core.scaledown.over_cap import shed
+from wattnap.core.scaledown.repack.cheap_floor import relieve_floor
+from wattnap.core.scaledown.repack.stage import (
+    continue_repack,
+    place_replacements,
+    start_repack,
+)
+from wattnap.core.scaledown.wake_test import run_tests
+from wattnap.core.scaleup.bookings import serve_bookings
+from wattnap.core.scaleup.expendable import drop_expendable
+from wattnap.core.scaleup.floors import wake_required, wake_reserve
+from wattnap.core.scaleup.node_requests import serve_duties
+from wattnap.core.scaleup.pending_pods import serve_pending
+from wattnap.core.scaleup.upcoming_pods import serve_expected
 
 
 def decide(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> tuple[Plan, Memory]:

@@ -4,8 +4,8 @@ DriverError."""
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from wattnap.core.depths import Depth
-from wattnap.core.power import Power
+from wattnap.core.model.depths import Depth
+from wattnap.core.model.profile import Power
 
 TIMEOUT_SECONDS = 15
 # About twice what an eight-GPU server draws, and below 65,535, which BMCs use for "no reading".

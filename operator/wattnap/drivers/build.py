@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from wattnap.api.device import DeviceSpec
-from wattnap.api.drivers import (
+from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.api.v1alpha1.drivers import (
     DriverSpec,
     HttpSpec,
     IpmiSpec,

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
-from wattnap.api.device import DeviceSpec
-from wattnap.core.depths import Depth
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.core.model.depths import Depth
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import Driver, DriverError, Reading, SparesInlet, Suspends, Throttles
 from wattnap.drivers.outlet import BehindOutlet
 from wattnap.drivers.wake_on_lan import send_magic_packet

@@ -16,8 +16,8 @@ from weakref import WeakValueDictionary
 import aiohttp
 from yarl import URL
 
-from wattnap.api.drivers import HttpSpec
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.drivers import HttpSpec
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, Reading, plausible_watts
 from wattnap.drivers.tls import describe, trust
 

@@ -5,8 +5,8 @@ Metal3 tries a soft power-off, and cuts the power if that fails. That cannot be 
 
 from typing import Any, Protocol
 
-from wattnap.api.drivers import Metal3Spec
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.drivers import Metal3Spec
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError, Reading
 from wattnap.errors import WattnapError
 

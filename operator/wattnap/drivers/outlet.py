@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from time import monotonic
 
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import Driver, DriverError, Reading
 
 WATCH_SECONDS = 2.0

@@ -11,9 +11,9 @@ from enum import StrEnum
 
 import asyncssh
 
-from wattnap.api.drivers import SshSpec
-from wattnap.core.depths import Depth
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.drivers import SshSpec
+from wattnap.core.model.depths import Depth
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, Reading
 
 _SILENCE_SECONDS = 4

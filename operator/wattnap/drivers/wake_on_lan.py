@@ -6,7 +6,7 @@ Nothing answers it, so this is only half a driver: another one has to tell the m
 import asyncio
 import socket
 
-from wattnap.api.drivers import WakeOnLanSpec
+from wattnap.api.v1alpha1.drivers import WakeOnLanSpec
 from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError
 
 _COPIES = 3  # UDP may lose one, and a second does nothing to a machine that is starting.

@@ -7,20 +7,18 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from wattnap.api.kinds import KINDS
-from wattnap.api.pool import POOL
-from wattnap.core.views import PodView
-from wattnap.kube.client import ApiError, Client
+from wattnap.api.v1alpha1.kinds import KINDS
+from wattnap.api.v1alpha1.pool import POOL
+from wattnap.core.model.snapshot import PodView
+from wattnap.kube.client.node_marks import NODES, RANK, UNCOUNTED
+from wattnap.kube.client.rest import ApiError, Client
+from wattnap.kube.client.watch import Watch
 from wattnap.kube.fit_inputs import FitInputs
-from wattnap.kube.jobs import CRON_JOBS, JOBS, CronJob, Job
-from wattnap.kube.marks import NODES, RANK, UNCOUNTED
-from wattnap.kube.objects import Custom, Node, Object
-from wattnap.kube.pods import UNFINISHED, DaemonSet, Pod
-from wattnap.kube.podviews import daemon_view, pod_view
-from wattnap.kube.siblings import Siblings
-from wattnap.kube.watch import Watch
-
-PODS = "/api/v1/pods"
+from wattnap.kube.pod_views import daemon_view, pod_view
+from wattnap.kube.types.interning import Siblings
+from wattnap.kube.types.jobs import CRON_JOBS, JOBS, CronJob, Job
+from wattnap.kube.types.objects import Custom, Node, Object
+from wattnap.kube.types.pods import PODS, UNFINISHED, DaemonSet, Pod
 
 T = TypeVar("T", bound=Object)
 

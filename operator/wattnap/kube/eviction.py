@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Container, Sequence
 
+from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.views import PodView
-from wattnap.kube.client import FIELD_MANAGER, ApiError, Client
-from wattnap.kube.kubevirt import is_launcher
+from wattnap.kube.blockers.kubevirt import is_launcher
+from wattnap.kube.client.rest import FIELD_MANAGER, ApiError, Client
 
 _GONE = (404, 409)
 _TOO_MANY_REQUESTS = 429

@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from wattnap.core.views import PodView
-from wattnap.kube import csi, dra
-from wattnap.kube.admission import Admission, LimitRange, ResourceQuota, RuntimeClass
-from wattnap.kube.devices import Devices, resource_claim_keys
-from wattnap.kube.node_drivers import NodeDrivers
-from wattnap.kube.objects import Claim, Node, Object, PersistentVolume, StorageClass
-from wattnap.kube.pods import Pod
-from wattnap.kube.podviews import Surroundings
-from wattnap.kube.spec_needs import selects_namespaces
-from wattnap.kube.templates import CONTROLLERS, Controller
-from wattnap.kube.volumes import Storage, claim_keys, is_free
-from wattnap.kube.watch import Watch
+from wattnap.core.model.snapshot import PodView
+from wattnap.kube.client.watch import Watch
+from wattnap.kube.convert import csi
+from wattnap.kube.convert.admission import Admission, LimitRange, ResourceQuota, RuntimeClass
+from wattnap.kube.convert.devices import Devices, resource_claim_keys
+from wattnap.kube.convert.node_drivers import NodeDrivers
+from wattnap.kube.convert.spec_needs import selects_namespaces
+from wattnap.kube.convert.templates import CONTROLLERS, Controller
+from wattnap.kube.convert.volumes import Storage, claim_keys, is_free
+from wattnap.kube.pod_views import Surroundings
+from wattnap.kube.types import dra
+from wattnap.kube.types.objects import Claim, Node, Object, PersistentVolume, StorageClass
+from wattnap.kube.types.pods import Pod
 
 T = TypeVar("T", bound=Object)
 

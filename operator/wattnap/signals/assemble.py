@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median_low
 
-from wattnap.api.fields import duration_text
-from wattnap.api.status import timestamp
-from wattnap.core.signal import Piece
+from wattnap.api.base.fields import duration_text
+from wattnap.api.base.status import timestamp
+from wattnap.core.energy.signal import Piece
 from wattnap.signals.contents import FileError, Point, Request, Series, shown
 
 _STEADY_INTERVALS = 3

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from wattnap.core.signal import SignalKind
-from wattnap.core.units import kind_of
+from wattnap.core.energy.signal import SignalKind
+from wattnap.core.energy.units import kind_of
 from wattnap.signals.contents import FileError, Request, Series, shown
 from wattnap.signals.labels import folded
 

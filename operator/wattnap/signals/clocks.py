@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from wattnap.api.weekly import known_zone
+from wattnap.api.v1alpha1.weekly import known_zone
 from wattnap.signals.contents import FileError, Point, Request, shown
 from wattnap.signals.stamps import ABBREVIATIONS, fixed_zone
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from wattnap.core.signal import SignalKind
+from wattnap.core.energy.signal import SignalKind
 
 
 class FileError(Exception):

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from wattnap.core.signal import SignalKind
-from wattnap.core.units import convert, kind_of, per_kwh
+from wattnap.core.energy.signal import SignalKind
+from wattnap.core.energy.units import convert, kind_of, per_kwh
 
 # A spreadsheet that saves in a Windows code page turns the subscript of CO2 into a question mark.
 _PER_ENERGY = re.compile(

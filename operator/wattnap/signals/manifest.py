@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from wattnap.api.model import API_VERSION
-from wattnap.api.schedule import SCHEDULE
-from wattnap.api.series import MAX_RUNS, runs_of
-from wattnap.core.signal import Piece
+from wattnap.api.base.model import API_VERSION
+from wattnap.api.v1alpha1.schedule import SCHEDULE
+from wattnap.api.v1alpha1.series import MAX_RUNS, runs_of
+from wattnap.core.energy.signal import Piece
 from wattnap.errors import BadInputError
 from wattnap.signals.assemble import when
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from wattnap.core.signal import Piece
-from wattnap.core.units import convert
+from wattnap.core.energy.signal import Piece
+from wattnap.core.energy.units import convert
 from wattnap.errors import BadInputError
 from wattnap.signals import formats
 from wattnap.signals.assemble import assemble, gaps

@@ -4,8 +4,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wattnap.api.dataset import DatasetSpec, size_bytes
-from wattnap.api.documents import Location
+from wattnap.api.v1alpha1.dataset import DatasetSpec, size_bytes
+from wattnap.manifests.yaml_nodes import Location
 from wattnap_sim.batch.model import Block, Machine
 from wattnap_sim.batch.source import Source
 from wattnap_sim.batch.spec import MAX_BLOCKS, DatasetEntry, bytes_per_second

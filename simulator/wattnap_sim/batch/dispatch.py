@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from wattnap.api.status import epoch
+from wattnap.api.base.status import epoch
 from wattnap.errors import BadInputError
-from wattnap.kube.jobs import Job
+from wattnap.kube.types.jobs import Job
 
 PLAN = "wattnap.io/plan"
 """A label, with the plan's name."""

@@ -12,11 +12,11 @@ from typing import Any
 
 import yaml
 
-from wattnap.api.booking import BOOKING
-from wattnap.api.fields import duration_text
-from wattnap.api.model import API_VERSION
-from wattnap.api.status import timestamp
-from wattnap.core.views import BLOCKS
+from wattnap.api.base.fields import duration_text
+from wattnap.api.base.model import API_VERSION
+from wattnap.api.base.status import timestamp
+from wattnap.api.v1alpha1.booking import BOOKING
+from wattnap.core.model.blocks import BLOCKS
 from wattnap_sim.batch.dispatch import AFTER, FOLLOWS, GROUP, PLAN, START
 from wattnap_sim.batch.lanes import lanes
 from wattnap_sim.batch.model import Batch, Plan, Task

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from wattnap.api.convert import to_profile
-from wattnap.api.dataset import size_bytes
-from wattnap.api.documents import Location
-from wattnap.api.problems import suggestion
-from wattnap.api.profile import ProfileSpec
-from wattnap.core.power import ASSUMED_PROFILE, Profile
+from wattnap.api.v1alpha1.dataset import size_bytes
+from wattnap.api.v1alpha1.profile import ProfileSpec
+from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
+from wattnap.manifests.problems import suggestion
+from wattnap.manifests.yaml_nodes import Location
 from wattnap_sim.batch.model import Link, Machine
 from wattnap_sim.batch.source import Source, expand
 from wattnap_sim.batch.spec import MAX_MACHINES, MachineSpec, bytes_per_second

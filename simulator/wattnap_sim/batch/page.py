@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 
-from wattnap.api.fields import duration_text
+from wattnap.api.base.fields import duration_text
 from wattnap_sim.batch.lanes import lanes
 from wattnap_sim.batch.model import Answer, Batch, Plan, Slot
 from wattnap_sim.batch.views import summary

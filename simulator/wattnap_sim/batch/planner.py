@@ -4,7 +4,7 @@ import math
 import time
 from enum import StrEnum
 
-from wattnap.api.fields import duration_text
+from wattnap.api.base.fields import duration_text
 from wattnap.errors import BadInputError, WattnapError
 from wattnap_sim.batch.checker import violations
 from wattnap_sim.batch.model import Answer, Batch, Objective

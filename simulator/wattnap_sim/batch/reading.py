@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattnap.api.dataset import size_bytes
-from wattnap.api.documents import Location
-from wattnap.api.fields import seconds
-from wattnap.core.power import Profile
+from wattnap.api.base.fields import seconds
+from wattnap.api.v1alpha1.dataset import size_bytes
+from wattnap.core.model.profile import Profile
+from wattnap.manifests.yaml_nodes import Location
 from wattnap_sim.batch.catalog import Catalog
 from wattnap_sim.batch.hardware import read_hardware
 from wattnap_sim.batch.model import Batch, Machine, Slot, Task

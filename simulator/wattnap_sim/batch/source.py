@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from wattnap.api.documents import Location, Node
-from wattnap.api.manifests import Manifests, Resource, read_manifests
-from wattnap.api.problems import Problem, causes, field_path, suggestion
 from wattnap.errors import BadInputError
+from wattnap.manifests.load import Manifests, Resource, read_manifests
+from wattnap.manifests.problems import Problem, causes, field_path, suggestion
+from wattnap.manifests.yaml_nodes import Location, Node
 from wattnap_sim.batch.spec import BatchSpec
 
 _MAX_PROBLEMS = 20

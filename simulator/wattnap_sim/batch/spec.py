@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from wattnap.api.dataset import Size
-from wattnap.api.fields import Duration, Name, seconds
-from wattnap.api.model import Model
-from wattnap.api.profile import ProfileSpec
+from wattnap.api.base.fields import Duration, Name, seconds
+from wattnap.api.base.model import Model
+from wattnap.api.v1alpha1.dataset import Size
+from wattnap.api.v1alpha1.profile import ProfileSpec
 
 MAX_MACHINES = 1_000
 MAX_TASKS = 20_000

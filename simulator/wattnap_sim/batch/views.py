@@ -4,8 +4,8 @@ from typing import Any
 
 from rich.text import Text
 
-from wattnap.api.fields import duration_text
-from wattnap.core.power import JOULES_PER_KWH
+from wattnap.api.base.fields import duration_text
+from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap_sim.batch.lanes import lanes
 from wattnap_sim.batch.model import Answer, Batch, Objective, Plan
 from wattnap_sim.batch.planner import gap_percent

@@ -10,22 +10,22 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from wattnap.core.power import JOULES_PER_KWH
+from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.redfish import RedfishDriver
 from wattnap.errors import WattnapError
-from wattnap.kube.client import Client, connect
-from wattnap.kube.disruption import is_ready
-from wattnap.kube.objects import Custom
-from wattnap.kube.pods import Pod
-from wattnap.kube.watch import Watch
+from wattnap.kube.client.rest import Client, connect
+from wattnap.kube.client.watch import Watch
+from wattnap.kube.convert.disruption import is_ready
+from wattnap.kube.types.objects import Custom
+from wattnap.kube.types.pods import Pod
 from wattnap_sim.demo.energy import Ledger, Reading
 from wattnap_sim.demo.summary import Summary
 from wattnap_sim.demo.view import Frame, NodeRow, watching
 from wattnap_sim.demo.workload import LENGTH_SECONDS, NODES, POLICY, RESIDENTS, WAVES
-from wattnap_sim.lab import apps
+from wattnap_sim.lab.hardware.spec import numbered
 from wattnap_sim.lab.lab import Lab, State
-from wattnap_sim.lab.spec import numbered
+from wattnap_sim.lab.software import apps
 from wattnap_sim.studies import harness
 
 _TICK_SECONDS = 0.25

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from wattnap.kube.client import Json
-from wattnap_sim.lab.apps import BLOCK_DRIVER, App
+from wattnap.kube.client.rest import Json
+from wattnap_sim.lab.software.apps import BLOCK_DRIVER, App
 
 NODES = 8
 LENGTH_SECONDS = 58

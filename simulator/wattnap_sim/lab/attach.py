@@ -11,15 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from wattnap.errors import BadInputError, WattnapError
-from wattnap.kube.client import ApiError, Client
-from wattnap.kube.objects import Node
-from wattnap_sim.lab import inventory
-from wattnap_sim.lab.fleet import Fleet, until
-from wattnap_sim.lab.kubelet import Cluster
-from wattnap_sim.lab.machine import State
-from wattnap_sim.lab.server import serve
-from wattnap_sim.lab.spec import MachineSpec, check_machines
-from wattnap_sim.lab.workload import simulate
+from wattnap.kube.client.rest import ApiError, Client
+from wattnap.kube.types.objects import Node
+from wattnap_sim.lab.hardware.machine import State
+from wattnap_sim.lab.hardware.server import serve
+from wattnap_sim.lab.hardware.spec import MachineSpec, check_machines
+from wattnap_sim.lab.nodes import inventory
+from wattnap_sim.lab.nodes.fleet import Fleet, until
+from wattnap_sim.lab.nodes.kubelet import Cluster
+from wattnap_sim.lab.nodes.workload import simulate
 
 _POWERED = "lab.wattnap.io/powered"
 _SAVE_SECONDS = 0.2

@@ -12,7 +12,7 @@ from pathlib import Path
 import aiohttp
 
 from wattnap.errors import WattnapError
-from wattnap.kube.client import ApiError, Client
+from wattnap.kube.client.rest import ApiError, Client
 from wattnap_sim.lab.directory import NAMESPACE, LabDirectory
 from wattnap_sim.lab.pki import write_pki
 from wattnap_sim.lab.processes import free_port

@@ -12,11 +12,11 @@ import re
 import sys
 from datetime import UTC, datetime
 
-from wattnap.kube.client import ApiError, Client, Json
+from wattnap.kube.client.rest import ApiError, Client, Json
 from wattnap_sim.lab.directory import LabDirectory
-from wattnap_sim.lab.machine import Machine
-from wattnap_sim.lab.pods import RETRY_SECONDS, PodHandle
-from wattnap_sim.lab.workload import requested_millicpus
+from wattnap_sim.lab.hardware.machine import Machine
+from wattnap_sim.lab.nodes.pods import RETRY_SECONDS, PodHandle
+from wattnap_sim.lab.nodes.workload import requested_millicpus
 
 WORKER_LABEL = "wattnap.io/dask-worker"
 

@@ -13,8 +13,8 @@ from typing import IO, Any
 import msgspec
 
 from wattnap.errors import BadInputError
+from wattnap_sim.lab.hardware.spec import MachineSpec
 from wattnap_sim.lab.processes import Process, Processes
-from wattnap_sim.lab.spec import MachineSpec
 
 NAMESPACE = "wattnap-system"
 RELEASE = "wattnap"

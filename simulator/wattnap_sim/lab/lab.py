@@ -17,14 +17,14 @@ import msgspec
 import urllib3
 
 from wattnap.errors import BadInputError, WattnapError
-from wattnap.kube.client import MERGE_PATCH, ApiError, Json
+from wattnap.kube.client.rest import MERGE_PATCH, ApiError, Json
 from wattnap_sim.lab.directory import NAMESPACE, Access, LabDirectory, Request
-from wattnap_sim.lab.inventory import credentials_in
+from wattnap_sim.lab.hardware.machine import Entry, MachineReport, State
+from wattnap_sim.lab.hardware.spec import Faults, MachineSpec, check_machines, numbered
 from wattnap_sim.lab.launch import launch
-from wattnap_sim.lab.machine import Entry, MachineReport, State
-from wattnap_sim.lab.manifests import SECRET, SSH_SECRET, outlet
+from wattnap_sim.lab.nodes.inventory import credentials_in
+from wattnap_sim.lab.nodes.manifests import SECRET, SSH_SECRET, outlet
 from wattnap_sim.lab.processes import Process
-from wattnap_sim.lab.spec import Faults, MachineSpec, check_machines, numbered
 from wattnap_sim.lab.tools import ensure_tools
 
 __all__ = ["NAMESPACE", "Entry", "Faults", "Lab", "MachineReport", "MachineSpec", "State"]

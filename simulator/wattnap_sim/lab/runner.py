@@ -16,15 +16,15 @@ from datetime import UTC, datetime
 
 import aiohttp
 
-from wattnap.kube.client import ApiError, Client, Json
+from wattnap.kube.client.rest import ApiError, Client, Json
 from wattnap_sim.lab.dask_worker import WORKER_LABEL, run_worker
 from wattnap_sim.lab.directory import NAMESPACE, LabDirectory
-from wattnap_sim.lab.machine import Machine
-from wattnap_sim.lab.pods import RETRY_SECONDS, PodHandle
+from wattnap_sim.lab.hardware.machine import Machine
+from wattnap_sim.lab.hardware.spec import CONTROL_PLANE
+from wattnap_sim.lab.nodes.pods import RETRY_SECONDS, PodHandle
+from wattnap_sim.lab.nodes.workload import simulate
 from wattnap_sim.lab.processes import free_port
 from wattnap_sim.lab.scheduler import scheduler_commands
-from wattnap_sim.lab.spec import CONTROL_PLANE
-from wattnap_sim.lab.workload import simulate
 
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|TZ|LANG|LC_.*|PYTHON.*|(DY)?LD_LIBRARY_PATH|COVERAGE_.*")
 _TOKEN_SECONDS = 365 * 24 * 3600

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 import yaml
 
-from wattnap.kube.client import ApiError, Client, Json
+from wattnap.kube.client.rest import ApiError, Client, Json
 from wattnap_sim.lab.directory import NAMESPACE, LabDirectory, Request
 from wattnap_sim.lab.processes import free_port
 

@@ -17,16 +17,16 @@ import msgspec
 
 from wattnap.assets import asset_dir
 from wattnap.errors import WattnapError
-from wattnap.kube.client import Client
-from wattnap_sim.lab import inventory
+from wattnap.kube.client.rest import Client
 from wattnap_sim.lab.control_plane import ControlPlane, wait_for
 from wattnap_sim.lab.directory import NAMESPACE, RELEASE, Access, LabDirectory, Request
-from wattnap_sim.lab.fleet import Fleet, until
-from wattnap_sim.lab.kubelet import Cluster
-from wattnap_sim.lab.manifests import CONTROL_PLANE_ROLE
+from wattnap_sim.lab.hardware.server import serve
+from wattnap_sim.lab.hardware.spec import CONTROL_PLANE, MachineSpec
+from wattnap_sim.lab.nodes import inventory
+from wattnap_sim.lab.nodes.fleet import Fleet, until
+from wattnap_sim.lab.nodes.kubelet import Cluster
+from wattnap_sim.lab.nodes.manifests import CONTROL_PLANE_ROLE
 from wattnap_sim.lab.runner import PodRunner
-from wattnap_sim.lab.server import serve
-from wattnap_sim.lab.spec import CONTROL_PLANE, MachineSpec
 
 log = logging.getLogger(__name__)
 

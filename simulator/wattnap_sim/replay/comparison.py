@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from wattnap.core.policy import Policy
+from wattnap.core.model.policy import Policy
 from wattnap_sim.replay.engine import Baseline, Outcome, Watcher, baseline, replay
 from wattnap_sim.replay.gains import Gain, caveats, gain_tables, gains
 from wattnap_sim.replay.policies import Candidate

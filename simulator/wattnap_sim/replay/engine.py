@@ -20,22 +20,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from wattnap.core.decide import decide
-from wattnap.core.plan import Memory, Plan
-from wattnap.core.policy import Policy, PoolPolicy, Strategy
-from wattnap.core.power import JOULES_PER_KWH
-from wattnap.core.views import Snapshot
+from wattnap.core.model.plan import Memory, Plan
+from wattnap.core.model.policy import Policy, PoolPolicy, Strategy
+from wattnap.core.model.profile import JOULES_PER_KWH
+from wattnap.core.model.snapshot import Snapshot
 from wattnap.errors import WattnapError
-from wattnap_sim.replay.cluster import Cluster
-from wattnap_sim.replay.devices import Devices
+from wattnap_sim.replay.cluster.devices import Devices
+from wattnap_sim.replay.cluster.locality import Locality
+from wattnap_sim.replay.cluster.nodes import Cluster
+from wattnap_sim.replay.cluster.scheduler import Scheduler, StockScheduler
+from wattnap_sim.replay.cluster.switches import Switches
+from wattnap_sim.replay.cluster.timeline import Timeline
 from wattnap_sim.replay.flexible import FlexibleJobs
 from wattnap_sim.replay.ideal import Gaps
 from wattnap_sim.replay.jobs import Jobs
-from wattnap_sim.replay.locality import Locality
 from wattnap_sim.replay.rule_inputs import RuleInputs
 from wattnap_sim.replay.scenario import Scenario, Steering
-from wattnap_sim.replay.scheduler import Scheduler, StockScheduler
-from wattnap_sim.replay.switches import Switches
-from wattnap_sim.replay.timeline import Timeline
 
 Watcher = Callable[[float, Snapshot, Plan, Memory], object]
 """Is shown each decision, with its time, before it is carried out."""

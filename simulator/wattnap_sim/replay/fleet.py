@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from wattnap.api.convert import to_profile, to_selector
-from wattnap.api.device import DeviceSpec
-from wattnap.api.manifests import Resource
-from wattnap.api.pool import PoolSpec
-from wattnap.api.profile import ProfileSpec
-from wattnap.core.needs import selects
-from wattnap.core.power import ASSUMED_PROFILE, Profile
+from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.api.v1alpha1.pool import PoolSpec
+from wattnap.api.v1alpha1.profile import ProfileSpec
+from wattnap.core.model.constraints import selects
+from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
 from wattnap.errors import BadInputError
-from wattnap_sim.replay.trace import GPU, MAX_NODES, Machine, Trace, uniform_machines
+from wattnap.manifests.load import Resource
+from wattnap_sim.replay.traces.trace import GPU, MAX_NODES, Machine, Trace, uniform_machines
 
 
 @dataclass(frozen=True)

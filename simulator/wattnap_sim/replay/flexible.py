@@ -6,15 +6,15 @@ A job's declared duration is its logged one, and its deadline lets it start `sla
 import math
 from array import array
 
-from wattnap.core.capacity import expected_end
-from wattnap.core.deferral import Flexible, Timetable, defer
-from wattnap.core.policy import Policy
-from wattnap.core.signal import Signal
-from wattnap.core.views import PodView, Snapshot
-from wattnap_sim.replay.cluster import Cluster
+from wattnap.core.deferral.capacity import expected_end
+from wattnap.core.deferral.planner import Flexible, Timetable, defer
+from wattnap.core.energy.signal import Signal
+from wattnap.core.model.policy import Policy
+from wattnap.core.model.snapshot import PodView, Snapshot
+from wattnap_sim.replay.cluster.nodes import Cluster
+from wattnap_sim.replay.cluster.scheduler import Scheduler
 from wattnap_sim.replay.jobs import Jobs
 from wattnap_sim.replay.scenario import Scenario, Task
-from wattnap_sim.replay.scheduler import Scheduler
 
 
 class FlexibleJobs(Jobs):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from wattnap.core.policy import Policy
-from wattnap.core.pricing import bill, bill_unit, obstacle
-from wattnap.core.signal import SignalKind
+from wattnap.core.energy.pricing import bill, bill_unit, obstacle
+from wattnap.core.energy.signal import SignalKind
+from wattnap.core.model.policy import Policy
 from wattnap_sim.replay.engine import Outcome
 from wattnap_sim.replay.scenario import Scenario
 

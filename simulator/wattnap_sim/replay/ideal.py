@@ -7,8 +7,8 @@ shutdown and a boot, if it is long enough for both. Each kind of node is counted
 from collections.abc import Mapping
 from dataclasses import replace
 
-from wattnap.core.power import Profile
-from wattnap_sim.replay.shapes import Kind
+from wattnap.core.model.profile import Profile
+from wattnap_sim.replay.cluster.shapes import Kind
 
 
 class Gaps:

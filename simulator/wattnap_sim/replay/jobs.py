@@ -6,15 +6,15 @@ from array import array
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-from wattnap.core.caps import Cap
+from wattnap.core.energy.caps import Cap
+from wattnap.core.model.job_events import Stage, Work, WorkEvent
+from wattnap.core.model.snapshot import Expected, PodView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.views import Expected, PodView
-from wattnap.core.work import Stage, Work, WorkEvent
-from wattnap_sim.replay.agenda import Agenda
-from wattnap_sim.replay.cluster import Cluster, Node
-from wattnap_sim.replay.locality import Locality
+from wattnap_sim.replay.cluster.agenda import Agenda
+from wattnap_sim.replay.cluster.locality import Locality
+from wattnap_sim.replay.cluster.nodes import Cluster, Node
+from wattnap_sim.replay.cluster.scheduler import Scheduler
 from wattnap_sim.replay.scenario import Scenario, Task
-from wattnap_sim.replay.scheduler import Scheduler
 
 _RUNNING = Why(Reason.RUNNING_JOB, "a job runs on it")
 

@@ -8,17 +8,17 @@ from pathlib import Path
 import yaml
 from msgspec.structs import replace
 
+from wattnap.api.base.model import API_VERSION
 from wattnap.api.convert import to_pool_policy
-from wattnap.api.manifests import Resource, read_manifests
-from wattnap.api.model import API_VERSION
-from wattnap.api.policy import PolicySpec
-from wattnap.api.pool import PoolSpec
-from wattnap.api.problems import suggestion
-from wattnap.api.references import conflicts
-from wattnap.api.rule_checks import require_schedules
-from wattnap.api.workload import WorkloadSpec
-from wattnap.core.policy import Policy
+from wattnap.api.v1alpha1.policy import PolicySpec
+from wattnap.api.v1alpha1.pool import PoolSpec
+from wattnap.api.v1alpha1.workload import WorkloadSpec
+from wattnap.core.model.policy import Policy
 from wattnap.errors import BadInputError
+from wattnap.manifests.load import Resource, read_manifests
+from wattnap.manifests.problems import suggestion
+from wattnap.manifests.references import conflicts
+from wattnap.manifests.rule_checks import require_schedules
 from wattnap_sim.replay.scenario import Scenario
 
 _BUILT_IN = Path(__file__).with_name("builtin.yaml")

@@ -2,11 +2,11 @@
 
 import math
 
-from wattnap.core.policy import Policy
-from wattnap.core.power import JOULES_PER_KWH
-from wattnap.core.rules import Budget, Threshold, month_span
-from wattnap.core.signal import Signal
-from wattnap_sim.replay.cluster import Cluster
+from wattnap.core.energy.rules import Budget, Threshold, month_span
+from wattnap.core.energy.signal import Signal
+from wattnap.core.model.policy import Policy
+from wattnap.core.model.profile import JOULES_PER_KWH
+from wattnap_sim.replay.cluster.nodes import Cluster
 from wattnap_sim.replay.scenario import Scenario
 
 

@@ -9,14 +9,14 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from wattnap.api.manifests import Resource
-from wattnap.core.data import Catalog
-from wattnap.core.work import Stage, Work, WorkEvent
+from wattnap.core.model.catalog import Catalog
+from wattnap.core.model.job_events import Stage, Work, WorkEvent
 from wattnap.errors import BadInputError
-from wattnap_sim.replay.locality import read_catalog
-from wattnap_sim.replay.shapes import Kind, Shape, Shaper
+from wattnap.manifests.load import Resource
+from wattnap_sim.replay.cluster.locality import read_catalog
+from wattnap_sim.replay.cluster.shapes import Kind, Shape, Shaper
 from wattnap_sim.replay.signals import Series, read_series
-from wattnap_sim.replay.trace import Job, Machine, Trace
+from wattnap_sim.replay.traces.trace import Job, Machine, Trace
 
 
 class Arrivals(StrEnum):

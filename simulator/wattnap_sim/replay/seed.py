@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from wattnap.core.forecast.advice import Hardware, Situation
 from wattnap.core.forecast.strategies import describe, dump, train
-from wattnap.core.policy import PoolPolicy
-from wattnap.core.work import Stage, WorkEvent
+from wattnap.core.framework.strategy import Hardware, Situation
+from wattnap.core.model.job_events import Stage, WorkEvent
+from wattnap.core.model.policy import PoolPolicy
 from wattnap.errors import BadInputError
 from wattnap_sim.replay.scenario import Settings, prepare
-from wattnap_sim.replay.trace import Machine, Trace
+from wattnap_sim.replay.traces.trace import Machine, Trace
 
 _WEEK_SECONDS = 7 * 86400
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from wattnap.api.manifests import Resource
-from wattnap.api.schedule import ScheduleSpec, to_signal
-from wattnap.core.outlook import DAY_SECONDS, HISTORY_DAYS
-from wattnap.core.signal import Signal
+from wattnap.api.v1alpha1.schedule import ScheduleSpec, to_signal
+from wattnap.core.energy.extrapolation import DAY_SECONDS, HISTORY_DAYS
+from wattnap.core.energy.signal import Signal
+from wattnap.manifests.load import Resource
 
 _WEEK_SECONDS = 7 * DAY_SECONDS
 _PUBLISHED_AT = time(13)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from wattnap.api.policy import SleepSpec
-from wattnap.api.sleep import to_sleep
-from wattnap.core.policy import PoolPolicy
-from wattnap.core.power import ASSUMED_PROFILE
+from wattnap.api.convert_sleep import to_sleep
+from wattnap.api.v1alpha1.policy import SleepSpec
+from wattnap.core.model.policy import PoolPolicy
+from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.errors import BadInputError
-from wattnap_sim.replay.readers import read_trace
 from wattnap_sim.replay.scenario import Scenario, Settings, prepare
-from wattnap_sim.replay.trace import Trace, uniform_machines
+from wattnap_sim.replay.traces.readers import read_trace
+from wattnap_sim.replay.traces.trace import Trace, uniform_machines
 
 DAY_SECONDS = 86400
 SOURCE = "https://www.cs.huji.ac.il/labs/parallel/workload/logs.html"

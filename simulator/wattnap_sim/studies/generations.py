@@ -7,9 +7,9 @@ Coding Solutions. SPECpower measures no boot and no machine that is off: those a
 from dataclasses import dataclass
 from typing import Any
 
-from wattnap.core.power import Profile
-from wattnap.kube.client import Json
-from wattnap_sim.lab.spec import MachineSpec
+from wattnap.core.model.profile import Profile
+from wattnap.kube.client.rest import Json
+from wattnap_sim.lab.hardware.spec import MachineSpec
 
 LABEL = "lab.wattnap.io/generation"
 NOTE = (

@@ -13,12 +13,12 @@ from types import FrameType
 from typing import Any
 
 from wattnap.errors import WattnapError
-from wattnap.kube.client import Client, Json
-from wattnap.kube.watch import Watch
-from wattnap_sim.lab.bmc import Credentials
-from wattnap_sim.lab.inventory import credentials_in
+from wattnap.kube.client.rest import Client, Json
+from wattnap.kube.client.watch import Watch
+from wattnap_sim.lab.hardware.bmc import Credentials
 from wattnap_sim.lab.lab import NAMESPACE, Lab, MachineSpec
-from wattnap_sim.lab.manifests import GROUP, LAB_LABEL, SECRET
+from wattnap_sim.lab.nodes.inventory import credentials_in
+from wattnap_sim.lab.nodes.manifests import GROUP, LAB_LABEL, SECRET
 
 Progress = Callable[[str], object]
 

@@ -15,16 +15,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from wattnap.core.forecast.advice import Advice, Situation, Supply, Time
-from wattnap.core.forecast.choice import choose
-from wattnap.core.forecast.ladder import Floats, Ladder, ladder
-from wattnap.core.forecast.ledger import Ledger
-from wattnap.core.forecast.lessons import Lessons, whole_nodes
+from wattnap.core.forecast.added_wait import Ledger
+from wattnap.core.forecast.buckets import Floats, Ladder, ladder
+from wattnap.core.forecast.features import Signs
 from wattnap.core.forecast.network import Network
-from wattnap.core.forecast.price import Price
-from wattnap.core.forecast.signs import Signs
+from wattnap.core.forecast.spare_count import choose
+from wattnap.core.forecast.training import Lessons, whole_nodes
+from wattnap.core.forecast.wait_price import Price
+from wattnap.core.framework.strategy import Advice, Situation, Supply, Time
+from wattnap.core.model.job_events import Stage, WorkEvent
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.work import Stage, WorkEvent
 
 FIRST_JOBS = 20
 _NO_HISTORY = Why(

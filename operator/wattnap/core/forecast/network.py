@@ -7,8 +7,8 @@ the rung's nodes that will be used (logistic regression). It starts with no know
 
 import numpy as np
 
-from wattnap.core.forecast.ladder import Floats
-from wattnap.core.forecast.signs import SIGNS
+from wattnap.core.forecast.buckets import Floats
+from wattnap.core.forecast.features import SIGNS
 
 JOBS_LONG, JOBS_SHORT, USED_LONG, USED_SHORT = range(4)
 OUTPUTS = 4

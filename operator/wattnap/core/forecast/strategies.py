@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from wattnap.core.draft import Draft, Pool
-from wattnap.core.forecast.advice import SPARE, Advice, Hardware, Learner, Situation, Supply
-from wattnap.core.policy import PoolPolicy, Strategy
-from wattnap.core.power import Profile
+from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.strategy import SPARE, Advice, Hardware, Learner, Situation, Supply
+from wattnap.core.model.device import Phase
+from wattnap.core.model.job_events import WorkEvent
+from wattnap.core.model.policy import PoolPolicy, Strategy
+from wattnap.core.model.profile import Profile
 from wattnap.core.reasons import Reason
-from wattnap.core.state import Phase
-from wattnap.core.work import WorkEvent
 
 FORMAT_VERSION = 1
 _LEAST_BOOT_SECONDS = 1

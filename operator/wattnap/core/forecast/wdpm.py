@@ -11,11 +11,11 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
-from wattnap.core.forecast.advice import Advice, Situation, Time
 from wattnap.core.forecast.curve import SLOT_HOURS, SLOTS, Curve, fit_curve
-from wattnap.core.policy import DailyModel
+from wattnap.core.framework.strategy import Advice, Situation, Time
+from wattnap.core.model.job_events import Stage, WorkEvent
+from wattnap.core.model.policy import DailyModel
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.work import Stage, WorkEvent
 
 _NO_HISTORY = Why(
     Reason.NO_HISTORY, "WDPM has no whole day of demand to go by, so it waits for the idle timeout"

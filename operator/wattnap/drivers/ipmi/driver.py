@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from pyghmi.exceptions import PyghmiException
 
-from wattnap.api.drivers import IpmiSpec
-from wattnap.core.power import Power
+from wattnap.api.v1alpha1.drivers import IpmiSpec
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import (
     TIMEOUT_SECONDS,
     DriverError,

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from time import monotonic
 
-from wattnap.core.power import Power
+from wattnap.core.model.profile import Power
 from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, Reading
 from wattnap.drivers.redfish.documents import Document, text_at
 from wattnap.drivers.redfish.limit import read_limit, set_limit

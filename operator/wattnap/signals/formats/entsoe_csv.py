@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from wattnap.core.signal import SignalKind
+from wattnap.core.energy.signal import SignalKind
 from wattnap.signals.columns import Columns
 from wattnap.signals.contents import Contents, FileError, Request, Series
 from wattnap.signals.table import Line, Table, cell, halves

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from wattnap.api.series import MAX_VALUES
+from wattnap.api.v1alpha1.series import MAX_VALUES
 from wattnap.signals.contents import Contents, FileError, Point, Request, Series, shown
 from wattnap.signals.documents import child
 from wattnap.signals.labels import unit_in

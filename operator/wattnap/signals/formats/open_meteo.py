@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import timedelta, timezone
 from functools import partial
 
-from wattnap.api.weekly import known_zone
+from wattnap.api.v1alpha1.weekly import known_zone
 from wattnap.signals.clocks import Row, to_points
 from wattnap.signals.columns import Columns
 from wattnap.signals.contents import Contents, FileError, Point, Request, Series

@@ -6,7 +6,7 @@ A sample holds until the next one, since scheduled events are added as samples i
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
-from wattnap.core.signal import SignalKind
+from wattnap.core.energy.signal import SignalKind
 from wattnap.signals.contents import Contents, Point, Request, Series
 from wattnap.signals.documents import Field, child
 

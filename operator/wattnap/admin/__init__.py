@@ -1,0 +1,1 @@
+"""What commands do without the operator: doctor's scan, a direct wake and the uninstall."""

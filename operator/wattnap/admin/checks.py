@@ -1,0 +1,172 @@
+"""What in a cluster would be disturbed by sleeping nodes, and what to do about each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wattnap.admin.cluster_scan import Survey
+from wattnap.core.model.constraints import Taint, tolerates
+from wattnap.core.model.snapshot import NodeView
+from wattnap.core.reasons import Reason
+from wattnap.kube.blockers.registry import node_blocker
+from wattnap.kube.client.node_marks import FENCE
+
+_FENCE = (Taint(FENCE.key, FENCE.value, FENCE.effect),)
+_HOSTNAME = "kubernetes.io/hostname"
+_CAPI = "cluster.x-k8s.io"
+_ABOUT_NODES = re.compile(
+    r"kube_node_status_condition|kube_node_spec_(taint|unschedulable)|kube_daemonset_status"
+    r"|\bup\s*\{[^}]*(node[-_]exporter|kubelet)[^}]*\}\s*==\s*0"
+)
+
+# For each check: what happens, and the fix.
+CHECKS = {
+    "ToleratesEverything": (
+        "This DaemonSet tolerates the taint of sleeping nodes, so each rollout wakes them all.",
+        "Replace its blanket toleration with the taints that it needs.",
+    ),
+    "NoPriority": (
+        "This DaemonSet has no priority, so on a node that wakes, other pods can take its room.",
+        "Give it a priorityClassName above that of the workloads.",
+    ),
+    "Preemption": (
+        "On full awake nodes, pods of this class evict lower ones rather than wait for a wake.",
+        "Use a class with preemptionPolicy: Never, or keep room with sleep.spareNodes.",
+    ),
+    "HostnameSpread": (
+        "Its spread over hostnames counts sleeping nodes as empty, so replicas wake one node each.",
+        "Set nodeTaintsPolicy: Honor, or whenUnsatisfiable: ScheduleAnyway.",
+    ),
+    "ClosedBudget": (
+        "It allows no eviction, so drains of its pods' nodes are called off.",
+        "Add replicas, or loosen the PodDisruptionBudget.",
+    ),
+    "Kured": (
+        "kured reboots only nodes that are awake, and the holder of its lock is kept awake.",
+        "Set the pool's maxSleepTime to the longest that a node may go without its patches.",
+    ),
+    "Longhorn": (
+        "Nodes with a Longhorn replica never sleep, and under Cautious no Longhorn node does.",
+        "Use drain.preset: Standard, and keep Longhorn's disks on a few nodes.",
+    ),
+    "Rook": (
+        "Nodes with a Ceph OSD or monitor never sleep, and Rook may move a monitor to any node.",
+        "Confine them to nodes outside the pools, with the CephCluster's placement.",
+    ),
+    "MachineHealthCheck": (
+        "A MachineHealthCheck takes a sleeping node for a broken one, and replaces its machine.",
+        f"Before you enforce, annotate the Machines {_CAPI}/skip-remediation, "
+        "or take them out of the check's selector.",
+    ),
+    "NodeAlerts": (
+        "These alerts take a sleeping node, or its DaemonSet pods, for a fault.",
+        "Set the chart's monitoring.sleeperAlerts, and inhibit by deploy/alertmanager.yaml. "
+        f"In rules of your own, leave out the nodes with the taint {FENCE.key}.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Hazard:
+    check: str
+    subject: str
+    nodes: tuple[str, ...]
+    """The nodes whose sleep it concerns."""
+
+
+async def hazards(survey: Survey) -> list[Hazard]:
+    views = [view for view in survey.in_scope if not _is_control_plane(survey, view)]
+    if not views:
+        return []
+    everywhere = tuple(sorted(view.name for view in views))
+    where: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for view in views:
+        for key in _on_node(survey, view):
+            where[key].add(view.name)
+    found = [Hazard(*key, tuple(sorted(names))) for key, names in where.items()]
+    general = (
+        await _preemption(survey, views) + await _health_checks(survey) + await _alerts(survey)
+    )
+    found += [Hazard(*key, everywhere) for key in general]
+    return sorted(found, key=lambda each: (list(CHECKS).index(each.check), each.subject))
+
+
+def _is_control_plane(survey: Survey, view: NodeView) -> bool:
+    why = node_blocker(survey.cache.nodes.items[view.name])
+    return why is not None and why.reason is Reason.CONTROL_PLANE
+
+
+def _on_node(survey: Survey, view: NodeView) -> Iterator[tuple[str, str]]:
+    cache = survey.cache
+    for pod in view.pods:
+        if daemon := cache.daemons.get(pod.owner or pod.uid):
+            subject = f"DaemonSet {daemon.key}"
+            if tolerates(daemon.needs.tolerations, _FENCE):
+                yield "ToleratesEverything", subject
+            # Only a pod that exists has its priority worked out.
+            if pod.owner and pod.priority <= 0:
+                yield "NoPriority", subject
+            if "kured" in daemon.name:
+                yield "Kured", subject
+        elif any(
+            s.term.topology_key == _HOSTNAME and not s.honor_taints for s in pod.needs.spreads
+        ):
+            owner = cache.pods.items[pod.key].metadata.controller
+            kind, name = (owner.kind, owner.name) if owner else ("Pod", pod.name)
+            yield "HostnameSpread", f"{kind} {pod.namespace}/{name}"
+        if "longhorn.io/component" in pod.labels or pod.labels.get("app") == "longhorn-manager":
+            yield "Longhorn", f"namespace {pod.namespace}"
+        if pod.labels.get("app") in ("rook-ceph-osd", "rook-ceph-mon"):
+            yield "Rook", f"namespace {pod.namespace}"
+    for key in survey.budgets_on(view):
+        yield "ClosedBudget", f"the budget {key}"
+    # The checks themselves are in the management cluster, which may be another one.
+    if cluster := cache.nodes.items[view.name].metadata.annotations.get(f"{_CAPI}/cluster-name"):
+        yield "MachineHealthCheck", f"any that the Cluster API cluster {cluster} has"
+
+
+async def _preemption(survey: Survey, views: list[NodeView]) -> list[tuple[str, str]]:
+    lowest = min((pod.priority for view in views for pod in view.workload), default=0)
+    classes = await survey.optional("/apis/scheduling.k8s.io/v1/priorityclasses")
+    return [
+        ("Preemption", f"PriorityClass {each['metadata']['name']}")
+        for each in classes.get("items", ())
+        if each["value"] > lowest
+        and each.get("preemptionPolicy") != "Never"
+        and not each["metadata"]["name"].startswith("system-")
+    ]
+
+
+async def _health_checks(survey: Survey) -> list[tuple[str, str]]:
+    if not (group := await survey.optional(f"/apis/{_CAPI}")):
+        return []
+    version = group["preferredVersion"]["groupVersion"]
+    checks = (await survey.optional(f"/apis/{version}/machinehealthchecks")).get("items", ())
+    return [
+        ("MachineHealthCheck", "MachineHealthCheck {namespace}/{name}".format(**each["metadata"]))
+        for each in checks
+    ]
+
+
+async def _alerts(survey: Survey) -> list[tuple[str, str]]:
+    listed = await survey.optional("/apis/monitoring.coreos.com/v1/prometheusrules")
+    alerts = {
+        "PrometheusRule {namespace}/{name}".format(**each["metadata"]): {
+            rule["alert"]: str(rule.get("expr"))
+            for group in each.get("spec", {}).get("groups") or ()
+            for rule in group.get("rules") or ()
+            if "alert" in rule
+        }
+        for each in listed.get("items", ())
+    }
+    if any("WattnapNodeAsleep" in rules for rules in alerts.values()):
+        return []
+    found = []
+    for where, rules in alerts.items():
+        names = [
+            n for n, expr in rules.items() if _ABOUT_NODES.search(expr) and "wattnap" not in expr
+        ]
+        if names:
+            found.append(("NodeAlerts", f"{where} ({', '.join(sorted(names))})"))
+    return found

@@ -1,0 +1,146 @@
+"""Stands in for an operator that is down: wakes its machines, and hands each node back as it
+returns. It stores that in the device's status, so an operator that starts later agrees."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from wattnap.admin.direct_wake import Machine, Rescue
+from wattnap.api.base.status import store_state
+from wattnap.api.convert import to_profile
+from wattnap.api.v1alpha1.device import DEVICE, DeviceSpec
+from wattnap.api.v1alpha1.profile import PROFILE, ProfileSpec
+from wattnap.controllers.state.device import FINALIZER, first_state
+from wattnap.controllers.state.inventory import parse
+from wattnap.controllers.state.secrets import Secrets
+from wattnap.core.lifecycle.equipment import ASSUMED_EQUIPMENT
+from wattnap.core.model.depths import Depth
+from wattnap.core.model.device import LONG_AGO, RUNNING, DeviceState, Phase
+from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
+from wattnap.core.reasons import Why
+from wattnap.drivers.hosts import AllowedHosts
+from wattnap.kube.client.node_marks import CLOSED, HOLD, NODES, has_taint, marks_patch
+from wattnap.kube.client.rest import ApiError, Client, Json
+from wattnap.kube.client.watch import Watch, list_all
+from wattnap.kube.types.objects import Custom, Node
+
+_CONFLICTS = 10
+
+
+def profile_for(spec: DeviceSpec, declared: object) -> Profile:
+    if isinstance(declared, ProfileSpec):
+        return to_profile(declared)
+    return ASSUMED_PROFILE if spec.node_name else ASSUMED_EQUIPMENT
+
+
+class StandIn:
+    def __init__(self, client: Client, namespace: str, hosts: Iterable[str]) -> None:
+        self.machines: dict[str, Machine] = {}
+        self.unreadable: dict[str, str] = {}
+        """The devices that are down and whose specs this release cannot read, with the cause."""
+        self.deleting: set[str] = set()
+        self._client = client
+        self._watch = Watch(client, NODES, Node, lambda *_: None)
+        self.nodes = self._watch.items
+        secrets = Secrets(client, namespace)
+        self._rescue = Rescue(secrets, AllowedHosts(hosts), client, self.nodes, self._hand_back)
+
+    async def read(self) -> None:
+        await self._watch.read_once()
+        declared = (await list_all(self._client, PROFILE.path(), Custom))[0]
+        profiles = {each.metadata.name: parse(ProfileSpec, each.spec) for each in declared}
+        for device in (await list_all(self._client, DEVICE.path(), Custom))[0]:
+            name, spec = device.metadata.name, parse(DeviceSpec, device.spec)
+            state = first_state(device, self.nodes.get(device.spec.get("nodeName", "")), LONG_AGO)
+            if device.metadata.deletion_timestamp:
+                self.deleting.add(name)
+            if not isinstance(spec, Why):
+                profile = profile_for(spec, profiles.get(spec.profile or ""))
+                self.machines[name] = Machine(name, spec, profile, state)
+            elif state.fenced:
+                self.unreadable[name] = spec.message
+
+    async def hold(self, machines: Iterable[Machine], reason: str) -> None:
+        patch = {"metadata": {"annotations": {HOLD: reason}}}
+        names = {each.spec.node_name for each in machines} & self.nodes.keys()
+        await asyncio.gather(*(self._client.patch(f"{NODES}/{name}", patch) for name in names))
+
+    async def reopen(self) -> None:
+        """Lift the taint that an unfinished move of pods left on nodes that are running."""
+
+        def change(node: Node) -> Json | None:
+            return marks_patch(node, DeviceState()) if has_taint(node, CLOSED) else None
+
+        closed = [name for name, node in self.nodes.items() if has_taint(node, CLOSED)]
+        await asyncio.gather(*(self.edit_node(name, change) for name in closed))
+
+    async def wake(self, names: Collection[str], seconds: float) -> list[Machine]:
+        chosen = {name: self.machines[name] for name in names}
+        watching = asyncio.create_task(self._watch.run())
+        try:
+            await self._rescue.run(chosen, seconds)
+        finally:
+            watching.cancel()
+            await asyncio.gather(watching, return_exceptions=True)
+        return list(chosen.values())
+
+    async def _hand_back(self, machine: Machine) -> None:
+        if machine.state.phase is not Phase.AWAKE:
+            status = store_state(_awake(machine.state, time.time()), RUNNING)
+            await self._client.patch(f"{DEVICE.path(machine.name)}/status", {"status": status})
+        if machine.spec.node_name in self.nodes:
+            await self.edit_node(
+                machine.spec.node_name or "", lambda n: marks_patch(n, DeviceState())
+            )
+        await self.drop_finalizer(machine.name)
+
+    async def edit_node(self, name: str, change: Callable[[Node], Json | None]) -> None:
+        async def attempt() -> None:
+            node = msgspec.convert(await self._client.get(f"{NODES}/{name}"), Node)
+            if patch := change(node):
+                await self._client.patch(f"{NODES}/{name}", patch)
+
+        await _despite_conflicts(attempt)
+
+    async def drop_finalizer(self, name: str) -> None:
+        async def attempt() -> None:
+            meta = (await self._client.get(DEVICE.path(name)))["metadata"]
+            if FINALIZER in meta.get("finalizers", ()):
+                others = [each for each in meta["finalizers"] if each != FINALIZER]
+                patch = {"resourceVersion": meta["resourceVersion"], "finalizers": others}
+                await self._client.patch(DEVICE.path(name), {"metadata": patch})
+
+        await _despite_conflicts(attempt)
+
+
+def _awake(state: DeviceState, now: float) -> DeviceState:
+    return replace(
+        state,
+        phase=Phase.AWAKE,
+        since=now,
+        woke_at=now,
+        attempts=0,
+        commanded_at=LONG_AGO,
+        retry_at=LONG_AGO,
+        boot_id=None,
+        resources=(),
+        draining=frozenset(),
+        depth=Depth.POWER_OFF,
+        test=None if state.in_test else state.test,
+    )
+
+
+async def _despite_conflicts(attempt: Callable[[], Awaitable[None]]) -> None:
+    """A node that has just come back is being edited by the node controller too."""
+    for left in reversed(range(_CONFLICTS)):
+        try:
+            await attempt()
+            return
+        except ApiError as error:
+            if error.status == 404:
+                return
+            if error.status != 409 or not left:
+                raise

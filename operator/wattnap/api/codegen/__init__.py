@@ -1,0 +1,1 @@
+"""Generates the CRDs and the reference of their fields from the models."""

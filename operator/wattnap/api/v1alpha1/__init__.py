@@ -1,0 +1,1 @@
+"""The resources of wattnap.io/v1alpha1 as pydantic models. The CRDs are generated from them."""

@@ -1,0 +1,194 @@
+"""PowerDevice: one machine, and how to switch it. Its status is the operator's durable state."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from wattnap.api.base.fields import Duration, Name
+from wattnap.api.base.model import Check, Column, Kind, Model, Status
+from wattnap.api.v1alpha1.depths import DEPTH_CHECKS, DepthName
+from wattnap.api.v1alpha1.driver_roles import DRIVERS, ROLE_CHECKS, WAKERS
+from wattnap.api.v1alpha1.drivers import (
+    DriverSpec,
+    HttpSpec,
+    IpmiSpec,
+    Metal3Spec,
+    RedfishSpec,
+    SshSpec,
+    Use,
+    WakeOnLanSpec,
+)
+from wattnap.api.v1alpha1.measured import StoredFit
+from wattnap.api.v1alpha1.meter import PrometheusMeter
+from wattnap.api.v1alpha1.wake_test import WakeTestStatus
+
+_FOR_EQUIPMENT = ("alwaysOn", "offDelay", "pool")
+
+
+class DeviceSpec(Model):
+    node_name: Name | None = Field(
+        None,
+        description="The Node that runs on it, unless it is other equipment. It cannot be changed.",
+        # The stored state is about that node, which would be left asleep.
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {"rule": "self == oldSelf", "message": "cannot be changed; make a new PowerDevice"}
+            ]
+        },
+    )
+    profile: Name | None = Field(
+        None, description="Its PowerProfile. Without one, a two-socket server is assumed."
+    )
+    redfish: RedfishSpec | None = Field(None, description="Its BMC, by Redfish.")
+    ipmi: IpmiSpec | None = Field(None, description="Its BMC, by IPMI over LAN.")
+    wake_on_lan: WakeOnLanSpec | None = Field(
+        None, alias="wakeOnLAN", description="Wakes it with a magic packet."
+    )
+    ssh: SshSpec | None = Field(None, description="Shuts it down from inside.")
+    http: HttpSpec | None = Field(None, description="Its outlet on a PDU or smart plug.")
+    metal3: Metal3Spec | None = Field(None, description="Its BareMetalHost.")
+    use: Use = Field(Use(), description="Which of several drivers does what.")
+    sleep_depths: list[DepthName] = Field(
+        ["PowerOff"],
+        min_length=1,
+        max_length=4,
+        description="Any of PowerOff, Hibernate, Suspend and Throttle, to choose among.",
+    )
+    depends_on: list[Name] = Field(
+        [], max_length=32, description="PowerDevices that must be on and ready before it is."
+    )
+    always_on: bool = Field(
+        False, description="Never switch this equipment off: a BMC or an unmanaged node needs it."
+    )
+    off_delay: Duration | None = Field(
+        None,
+        description="How long this equipment stays on once nothing needs it. "
+        "By default the idle timeout of its pool's policy.",
+    )
+    pool: Name | None = Field(
+        None,
+        description="The PowerPool whose mode governs this equipment. "
+        "By default those of the nodes that depend on it.",
+    )
+
+    checks = (
+        Check(
+            "nodeName",
+            "cannot be added or removed later",
+            "has(self.nodeName) == has(oldSelf.nodeName)",
+            lambda self: True,  # A file has no earlier version.
+        ),
+        Check(
+            "alwaysOn",
+            "alwaysOn, offDelay and pool are for equipment, which has no nodeName",
+            "!has(self.nodeName) || !(self.alwaysOn || has(self.offDelay) || has(self.pool))",
+            lambda self: not (self["nodeName"] and any(map(self.get, _FOR_EQUIPMENT))),
+        ),
+        *ROLE_CHECKS,
+        *DEPTH_CHECKS,
+    )
+
+    @property
+    def drivers(self) -> dict[str, DriverSpec]:
+        """Those that it names, by their fields."""
+        specs = (self.redfish, self.ipmi, self.metal3, self.http, self.wake_on_lan, self.ssh)
+        return {name: spec for name, spec in zip(DRIVERS, specs, strict=True) if spec}
+
+    @property
+    def waker(self) -> str | None:
+        return self.use.wake or self._first(*WAKERS)
+
+    @property
+    def shutter(self) -> str:
+        own = self.waker if self.waker in ("redfish", "ipmi", "metal3") else ""
+        return self.use.shutdown or self._first("ssh", own, "redfish", "ipmi") or "http"
+
+    @property
+    def meter(self) -> str | None:
+        outlet = "http" if self.http and self.http.watts_path else ""
+        return self.use.meter or self._first("redfish", "ipmi", outlet)
+
+    @property
+    def switches(self) -> str:
+        """What its drivers switch, in words. A wake test holds only as long as this does."""
+        drivers = self.drivers
+        deepest = next(depth for depth in get_args(DepthName) if depth in self.sleep_depths)
+        down = f"{deepest} by {drivers[self.shutter].target}"
+        return f"{down}, wake by {drivers[self.waker].target}" if self.waker else down
+
+    def _first(self, *names: str | None) -> str | None:
+        drivers = self.drivers
+        return next((name for name in names if name in drivers), None)
+
+    prometheus: PrometheusMeter | None = Field(
+        None, description="Meters it, in place of its BMC and of its profile's query."
+    )
+    prometheus_series: str | None = Field(
+        None,
+        min_length=1,
+        max_length=512,
+        description="The value of the query's label that means this machine. By default nodeName.",
+    )
+
+
+class Eviction(Model):
+    time: str = Field(description="When the drain began.")
+    pods: int = Field(description="How many pods it was to move.")
+
+
+class DeviceStatus(Status):
+    phase: Literal["Awake", "Draining", "Stopping", "Asleep", "Waking", "Failed"] | None = Field(
+        None, description="Where the machine is in its cycle."
+    )
+    reason: str | None = Field(None, description="A code for why it is there.")
+    message: str | None = Field(None, description="The reason in words.")
+    pool: str | None = Field(None, description="The PowerPool that selects its node.")
+    power: str | None = Field(None, description="Powered, Unpowered or Unknown, by its BMC.")
+    watts: float | None = Field(None, description="What it draws.")
+    watts_source: str | None = Field(None, description="Measured or Modelled.")
+    since: str | None = Field(None, description="When it entered the phase.")
+    woke_at: str | None = Field(None, description="When it last finished waking.")
+    attempts: int | None = Field(None, description="Power commands sent in this phase.")
+    commanded_at: str | None = Field(None, description="When the last of them was sent.")
+    failures: int | None = Field(None, description="Sleeps and wakes that failed in a row.")
+    retry_at: str | None = Field(None, description="When the back-off after a failure ends.")
+    boot_id: str | None = Field(None, description="The node's boot ID before it slept.")
+    resources: dict[str, int] | None = Field(
+        None, description="The node's extended resources before it slept."
+    )
+    from_drivers: dict[str, int] | None = Field(
+        None, description="The node's attach limits, storage capacity and devices before it slept."
+    )
+    taints: list[str] | None = Field(None, description="Keys of its taints before its last boot.")
+    new_taints: list[str] | None = Field(None, description="Keys of those gained since, at boot.")
+    startup_taints: list[str] | None = Field(
+        None, description="Keys of the taints that it was seen to lose soon after a boot."
+    )
+    draining: list[str] | None = Field(None, description="UIDs of the pods that a drain moves.")
+    depth: str | None = Field(None, description="How deep this sleep is, unless it is PowerOff.")
+    slept_seconds: list[float] | None = Field(None, description="Its last sleeps, to pick a depth.")
+    test: WakeTestStatus | None = Field(None, description="The last wake test.")
+    proven_address: str | None = Field(None, description="The address of the last passed test.")
+    evictions: list[Eviction] | None = Field(None, description="The last hour's drains.")
+    shutdowns: list[str] | None = Field(None, description="Recent ones, for maxCyclesPerDay.")
+    meter_problem: str | None = Field(None, description="Why its watts are not measured.")
+    learned: StoredFit | None = Field(None, description="What its readings have shown.")
+
+
+DEVICE = Kind(
+    "PowerDevice",
+    "powerdevices",
+    "One machine, and how to switch its power.",
+    DeviceSpec,
+    DeviceStatus,
+    (
+        Column("Node", "string", ".spec.nodeName"),
+        Column("Pool", "string", ".status.pool"),
+        Column("Phase", "string", ".status.phase"),
+        Column("Reason", "string", ".status.reason"),
+        Column("Watts", "number", ".status.watts"),
+        Column("Depth", "string", ".status.depth", wide=True),
+        Column("Test", "string", ".status.test.result", wide=True),
+        Column("Message", "string", ".status.message", wide=True),
+    ),
+)

@@ -1,0 +1,37 @@
+"""What a pool's status keeps of its last months, for `wattnap report`."""
+
+from pydantic import Field
+
+from wattnap.api.base.model import Model
+
+HISTORY_VERSION = 1
+MONTHS_KEPT = 13
+
+
+class MonthBill(Model):
+    unit: str = Field(description="The currency, or kg. The month's bill restarts if it changes.")
+    total: float = Field(description="For pricedKwh.")
+    saved: float = Field(description="Against always-on.")
+    priced_kwh: float = Field(description="The energy used while the schedule had a value.")
+
+
+class Month(Model):
+    month: str = Field(description="As 2026-03, in the pool's time zone.")
+    hours: float = Field(0, description="For how long an operator counted.")
+    kwh: float = Field(0, description="The energy used.")
+    measured_kwh: float = Field(0, description="The part that meters read. The rest is modelled.")
+    saved_kwh: float = Field(0, description="Against always-on.")
+    would_save_kwh: float = Field(0, description="In Observe, what Enforce would have saved.")
+    cost: MonthBill | None = Field(None, description="What the energy cost.")
+    co2: MonthBill | None = Field(None, description="The CO2 of the energy.")
+    cycles: int = Field(0, description="How often a node went to sleep.")
+    failures: int = Field(0, description="How often a node became Failed.")
+    evictions: int = Field(0, description="The pods evicted by drains.")
+    waited_pods: int = Field(0, description="The unschedulable pods that a wake served.")
+    wait_seconds: float = Field(0, description="The sum of their waits until they were bound.")
+    longest_wait_seconds: float = Field(0, description="The longest of those waits.")
+
+
+class History(Model):
+    version: int = Field(description="Of this record.")
+    months: list[Month] = Field(description=f"The last {MONTHS_KEPT}, oldest first.")

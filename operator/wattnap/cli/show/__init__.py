@@ -1,0 +1,1 @@
+"""The commands that read a cluster and change nothing."""

@@ -1,0 +1,192 @@
+"""`wattnap doctor`"""
+
+import json
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from wattnap.cli.cluster import on_cluster
+from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit
+from wattnap.cli.show.remedies import ADVICE
+from wattnap.core.model.blocker import Blocker
+from wattnap.core.reasons import Reason
+from wattnap.kube.client.rest import Client, Json
+
+if TYPE_CHECKING:
+    from wattnap.admin.owner_remedies import Owner
+
+_FIXES = ADVICE | {
+    Reason.RUNNING_JOB: "None is needed: the node is free once the Job ends.",
+    Reason.UNMODELLED_CONSTRAINT: "Move the pod yourself. The node sleeps once it is empty.",
+}
+_LOSSES = {
+    Reason.NO_CONTROLLER: "If the pod is evicted, it may not be started again.",
+    Reason.RUNNING_JOB: "An eviction loses the pod's work, and counts as a failure of the Job.",
+    Reason.LOCAL_DATA: "An eviction loses the data that the pod keeps on its node.",
+    Reason.TOLERATES_CORDON: "Narrow its tolerations, or an eviction may not empty the node.",
+}
+_NAMED = 5
+
+
+def command(
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Say what would keep nodes awake, and what their sleep would disturb. It changes nothing."""
+    result = on_cluster(kubeconfig, context, examine)
+    emit(output, result, lambda: _render(result))
+
+
+async def examine(client: Client) -> Json:
+    from wattnap.admin.checks import CHECKS, hazards
+    from wattnap.admin.cluster_scan import take_survey
+    from wattnap.admin.owner_remedies import by_owner
+    from wattnap.core.explain.blocker_cost import judge
+
+    survey = await take_survey(client)
+    views, findings = survey.fleet.views, survey.all_findings()
+    blockers = {name: [each.blocker.why for each in found] for name, found in findings.items()}
+    scope = sorted(view.name for view in survey.in_scope)
+    verdicts = judge(views.values(), blockers, survey.fleet.policy, scope)
+    owners = by_owner(survey, {name: findings[name] for name in scope if name in findings})
+    owner_of = {(node, each.blocker.why): o for o in owners for node, each in o.findings}
+    shares = {name: v.kwh_per_day / (len(findings[name]) or 1) for name, v in verdicts.items()}
+    nodes: list[Json] = []
+    for name in scope:
+        verdict = verdicts.get(name)
+        kwh = verdict.kwh_per_day if verdict else 0
+        nodes.append(
+            {
+                "node": name,
+                "pool": views[name].pool or None,
+                "phase": views[name].state.phase.value,
+                "neededAnyway": verdict.needed.message if verdict and verdict.needed else None,
+                "kwhPerDay": round(kwh, 3),
+                "wattsAssumed": not views[name].profile.trusted,
+                "blockers": [
+                    {"reason": each.blocker.why.reason.value, "message": each.blocker.why.message}
+                    | {"owner": owner.name, "fix": _fix(owner, each.blocker)}
+                    | {"kwhPerDay": round(shares[name], 3)}
+                    for each in findings.get(name, ())
+                    for owner in [owner_of[name, each.blocker.why]]
+                ],
+            }
+        )
+    disturbed = [
+        {"check": each.check, "subject": each.subject, "nodes": list(each.nodes)}
+        | dict(zip(("message", "fix"), CHECKS[each.check], strict=True))
+        for each in await hazards(survey)
+    ]
+    return {
+        "energySource": "Modelled",
+        "freeKwhPerDay": round(sum(n["kwhPerDay"] for n in nodes if not n["blockers"]), 3),
+        "blockedKwhPerDay": round(sum(n["kwhPerDay"] for n in nodes if n["blockers"]), 3),
+        "nodes": nodes,
+        "owners": sorted(
+            (_owner_json(owner, shares) for owner in owners),
+            key=lambda each: (-each["kwhPerDay"], each["owner"]),
+        ),
+        "disturbed": disturbed,
+        "unchecked": survey.unchecked,
+    }
+
+
+def _owner_json(owner: "Owner", shares: dict[str, float]) -> Json:
+    blockers = [each.blocker for _, each in owner.findings]
+    fixes = dict.fromkeys(filter(None, (_fix(owner, blocker) for blocker in blockers)))
+    return {
+        "owner": owner.name,
+        "policy": owner.policy or None,
+        "nodes": sorted({node for node, _ in owner.findings}),
+        "kwhPerDay": round(sum(shares[node] for node, _ in owner.findings), 3),
+        "blockers": [
+            {"node": node, "reason": why.reason.value, "message": why.message}
+            for node, why in ((node, each.blocker.why) for node, each in owner.findings)
+        ],
+        "fix": " ".join(fixes) or None,
+        "setting": {"drain": {"preset": "Standard"}} if owner.remedy.standard else None,
+        "rule": owner.remedy.rule,
+    }
+
+
+def _fix(owner: "Owner", blocker: Blocker) -> str | None:
+    remedy = owner.remedy
+    if remedy.obstacle:
+        # No change to the policy helps if another blocker lies behind one that can be waived.
+        cause = remedy.obstacle if blocker.waivable else blocker
+        advice = cause.fix or _FIXES.get(cause.why.reason)
+        return advice if cause is blocker else f"Also, {cause.why.message}. {advice}"
+    changes = ["set drain.preset: Standard"] if remedy.standard else []
+    if remedy.rule:
+        changes.append(f"put this first in drain.pods: {json.dumps(remedy.rule)}")
+    policy = f"the EnergyPolicy {owner.policy}" if owner.policy else "the pool's EnergyPolicy"
+    loss = _LOSSES.get(blocker.why.reason)
+    change = f"{policy}, {', and '.join(changes)}"
+    return f"{loss} To accept that, in {change}" if loss else f"In {change}"
+
+
+def _owner_lines(owner: Json) -> list[str]:
+    cost = f"{owner['kwhPerDay']:.2f} kWh a day" if owner["kwhPerDay"] else "no cost at this load"
+    lines = [f"{owner['owner']} blocks {_some(owner['nodes'])}: {cost}"]
+    by_reason = defaultdict(list)
+    for each in owner["blockers"]:
+        by_reason[each["reason"]].append(each["message"])
+    for reason, (first, *others) in by_reason.items():
+        lines.append(f"  {reason}: {first}" + (f" (and {len(others)} more)" if others else ""))
+    return [*lines, f"  Fix: {owner['fix']}"] if owner["fix"] else lines
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (" and more" if len(names) > _NAMED else "")
+
+
+def node_lines(node: Json) -> list[str]:
+    lines = []
+    for each in node["blockers"]:
+        cost = f" ({each['kwhPerDay']:.2f} kWh a day, modelled)" if each["kwhPerDay"] else ""
+        lines.append(f"  {each['reason']}: {each['message']}{cost}")
+        if each["fix"]:
+            lines.append(f"    Fix: {each['fix']}")
+    needed = node["neededAnyway"]
+    if needed and all(needed != each["message"] for each in node["blockers"]):
+        lines.append(f"  It is needed anyway: {needed}.")
+    return lines
+
+
+def hazard_lines(disturbed: list[Json]) -> list[str]:
+    by_check = defaultdict(list)
+    for each in disturbed:
+        by_check[each["check"]].append(each)
+    lines = []
+    for check, alike in by_check.items():
+        lines.append(f"  {check}: {alike[0]['message']}")
+        lines += [f"    - {each['subject']}" for each in alike]
+        lines.append(f"    Fix: {alike[0]['fix']}")
+    return lines
+
+
+def _render(result: Json) -> str:
+    nodes = result["nodes"]
+    free = [n["node"] for n in nodes if n["kwhPerDay"] and not n["blockers"]]
+    blocked = [n for n in nodes if n["blockers"]]
+    asleep = sum(n["phase"] != "Awake" for n in nodes)
+    lines = [
+        f"Nodes: {len(free)} could sleep now, {len(blocked)} blocked, "
+        f"{len(nodes) - len(free) - len(blocked) - asleep} needed, {asleep} not awake."
+    ]
+    if free:
+        lines.append(f"Sleep would save {result['freeKwhPerDay']:.1f} kWh a day: {_some(free)}.")
+    if blocked:
+        lines.append(f"Blockers cost {result['blockedKwhPerDay']:.1f} kWh a day.")
+    lines.append("Energy is modelled, for a day at the present load.")
+    if assumed := sum(n["wattsAssumed"] for n in nodes):
+        lines.append(f"A two-socket server's watts are assumed for {assumed} of the nodes.")
+    for owner in result["owners"]:
+        lines += ["", *_owner_lines(owner)]
+    if result["disturbed"]:
+        lines += ["", "Sleeping nodes would disturb", *hazard_lines(result["disturbed"])]
+    else:
+        lines += ["", "Nothing was found that sleeping nodes would disturb."]
+    if result["unchecked"]:
+        lines += ["", f"Not checked, for lack of rights: {', '.join(result['unchecked'])}."]
+    return "\n".join(lines)

@@ -1,0 +1,103 @@
+"""`wattnap explain pod/NAME`: the operator's own fit, run for that pod alone."""
+
+from msgspec.structs import replace
+
+from wattnap.admin.cluster_scan import Survey, stored_problem, take_survey
+from wattnap.api.v1alpha1.pool import POOL
+from wattnap.controllers.data.controller import Datasets
+from wattnap.controllers.state.equipment import equipment_view
+from wattnap.core.data.locality import serve_readers
+from wattnap.core.framework.cycle import Draft
+from wattnap.core.lifecycle.state_machine import Cordon
+from wattnap.core.model.device import Phase
+from wattnap.core.model.snapshot import NodeView, PodView, Snapshot
+from wattnap.core.racks.dependencies import share_out
+from wattnap.core.reasons import Reason
+from wattnap.core.scaleup.pending_pods import serve_pending
+from wattnap.errors import BadInputError
+from wattnap.kube.client.node_marks import cordon_of
+from wattnap.kube.client.rest import Client, Json
+from wattnap.kube.client.scheduling_gates import is_flexible
+
+_WITHOUT_DRIVER = (Reason.SECRET_NOT_FOUND, Reason.HOST_NOT_ALLOWED, Reason.INVALID_SPEC)
+
+
+async def explain_pod(client: Client, namespace: str, name: str) -> Json:
+    survey, key = await take_survey(client), f"{namespace}/{name}"
+    pod = survey.cache.pods.items.get(key)
+    if pod is None:
+        raise BadInputError(f"there is no pending or running pod {key!r}; is --namespace right?")
+    view, node = survey.cache.view_of(pod), None
+    if pod.spec.node_name:
+        node, reason, message = pod.spec.node_name, "Bound", f"it is bound to {pod.spec.node_name}"
+    elif is_flexible(pod.spec):
+        reason, message = Reason.DEFERRED, "it is flexible work, and waits for its start"
+    elif pod.spec.scheduling_gates:
+        gate = pod.spec.scheduling_gates[0].name
+        reason, message = "Gated", f"nothing wakes for it while it has the gate {gate}"
+    elif view.daemon:
+        reason, message = "Daemon", "a DaemonSet's pod wakes nothing; it starts when its node does"
+    elif view.nominated_node:
+        node = view.nominated_node
+        reason, message = "Nominated", f"the scheduler is making room for it on {node}"
+    else:
+        node, reason, message = _fit(survey, view)
+    query = f"source=wattnap,involvedObject.uid={view.uid}"
+    events = await survey.optional(f"/api/v1/namespaces/{namespace}/events?fieldSelector={query}")
+    last = max(events.get("items", ()), key=lambda e: e.get("lastTimestamp") or "", default=None)
+    pool = survey.fleet.views[node].pool if node in survey.fleet.views else ""
+    status = survey.cache.custom[POOL.name].items[pool].status if pool else {}
+    return {
+        "pod": key,
+        "node": node,
+        "reason": str(reason),
+        "message": message,
+        # Caps and back-offs live in the running operator, so its word on them is passed on.
+        "rulesInForce": status.get("rules") or [],
+        "unmodelled": view.needs.unmodelled or None,
+        "lastEvent": last and f"{last['reason']}: {last['message']}",
+    }
+
+
+def _fit(survey: Survey, pod: PodView) -> tuple[str | None, str, str]:
+    fleet = survey.fleet
+    snapshot = Snapshot(
+        [_as_wakeable(survey, view) for view in fleet.views.values()],
+        [replace(pod, unschedulable=True)],
+        equipment=[equipment_view(d) for d in fleet.devices.values() if not d.entry.node],
+    )
+    if wiring := fleet.inventory.wiring:
+        snapshot = share_out(snapshot, wiring)
+    draft = Draft(snapshot, fleet.policy, 0, {})
+    if pod.blocks and (catalog := Datasets(survey.client, survey.cache, fleet).read()):
+        serve_readers(draft, catalog, fleet.policy, {})
+    serve_pending(draft, {})
+    if why := draft.plan.unserved.get(pod.key):
+        return None, why.reason, f"nothing is woken: {why.message}"
+    if node := min(draft.wanted, default=None):
+        booting = fleet.views[node].state.phase is Phase.WAKING
+        return node, "Wakes", f"{node} {'is waking' if booting else 'would be woken'} for it"
+    node = min(draft.claimed, default=None)
+    return node, "Fits", f"nothing is woken: it seems to fit on {node}, which needs no wake"
+
+
+def _as_wakeable(survey: Survey, view: NodeView) -> NodeView:
+    """The survey has no line to the BMCs, so the device's status says whether the operator has."""
+    device = survey.fleet.device_of(view.name)
+    if device is None or view.state.phase not in (Phase.STOPPING, Phase.ASLEEP, Phase.WAKING):
+        return view
+    problem = stored_problem(device.resource.status)
+    cordoned = cordon_of(survey.cache.nodes.items[view.name]) is Cordon.THEIRS
+    lost = cordoned or view.state.in_test or (problem and problem.reason in _WITHOUT_DRIVER)
+    return replace(view, usable=not lost, blocker=problem or view.blocker)
+
+
+def render_pod(result: Json) -> str:
+    lines = [f"pod {result['pod']}: {result['message']}."]
+    if result["unmodelled"]:
+        lines.append(f"  It uses {result['unmodelled']}. Wattnap does not model that.")
+    if result["rulesInForce"]:
+        lines.append("  Its pool has rules in force, whose caps may hold a wake back.")
+    if result["lastEvent"]:
+        lines.append(f"  The operator last said  {result['lastEvent']}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Reads Datasets, and reports how many of their replicas are awake."""

@@ -1,0 +1,1 @@
+"""Sources of demand other than pending pods: Bookings, CronJobs and flexible work."""

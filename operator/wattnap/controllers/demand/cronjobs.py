@@ -1,0 +1,105 @@
+"""Turns CronJobs into the pods that are expected of their next runs."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wattnap.core.model.snapshot import Expected, PodView
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.client.scheduling_gates import is_flexible
+from wattnap.kube.types.cron import next_time
+from wattnap.kube.types.jobs import CronJob
+from wattnap.kube.types.pods import Pod
+
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 30
+"""How long after its time a run's pods are still waited for."""
+_MOST_PODS = 10_000
+
+
+@dataclass(slots=True)
+class _Run:
+    cron: CronJob
+    at: float
+    job: str
+    pods: tuple[PodView, ...]
+    """Those that have yet to appear."""
+
+
+class CronJobs:
+    def __init__(self, view_of: Callable[[Pod], PodView]) -> None:
+        self._view_of = view_of
+        self._unplanned: dict[str, CronJob] = {}
+        self._runs: dict[str, _Run] = {}
+        self._expected: list[Expected] = []
+        self._pools: frozenset[str] = frozenset()
+        self.valid_until = -math.inf
+
+    def on_cron_job(self, old: CronJob | None, new: CronJob | None) -> None:
+        self.valid_until = -math.inf
+        if old:
+            key = old.metadata.key
+            same = new and (new.metadata.uid, new.spec) == (old.metadata.uid, old.spec)
+            if new and same and key in self._runs:
+                self._runs[key].cron = new
+                return
+            self._runs.pop(key, None)
+            self._unplanned.pop(key, None)
+        if new and not (new.spec.suspend or new.spec.job_template.spec.suspend):
+            self._unplanned[new.metadata.key] = new
+
+    def on_new_pod(self, pod: Pod) -> None:
+        owner = pod.metadata.controller
+        if owner and owner.kind == "Job":
+            run = self._runs.get(f"{pod.metadata.namespace}/{owner.name.rpartition('-')[0]}")
+            if run and run.job == owner.name:
+                run.pods, self.valid_until = run.pods[1:], -math.inf
+
+    def expected(self, pools: frozenset[str], now: float) -> list[Expected]:
+        """`pools` are those whose nodes may be woken for them."""
+        if not pools:
+            self.valid_until, self._pools = math.inf, pools
+            return []
+        if now >= self.valid_until or pools != self._pools:
+            self._pools = pools
+            self._renew(now)
+        return self._expected
+
+    def _renew(self, now: float) -> None:
+        for key, run in list(self._runs.items()):
+            if not run.pods or now >= run.at + GRACE_SECONDS:
+                # By the operator's clock, the pods may have come a little early.
+                self._plan(self._runs.pop(key).cron, max(now, run.at))
+        while self._unplanned:
+            self._plan(self._unplanned.popitem()[1], now)
+        runs = self._runs.values()
+        self.valid_until = min((run.at for run in runs), default=math.inf) + GRACE_SECONDS
+        self._expected = [
+            Expected(run.at, run.pods, _why(run), self._pools) for run in runs if _adds_pods(run)
+        ]
+
+    def _plan(self, cron: CronJob, after: float) -> None:
+        meta, job = cron.metadata, cron.spec.job_template.spec
+        last = cron.status.last_schedule_time or meta.creation_timestamp
+        try:
+            anchor = last.timestamp() if last else after
+            at = next_time(cron.spec.schedule, cron.spec.time_zone, after, anchor)
+        except ValueError as error:
+            log.warning("no node is woken ahead of the CronJob %s: %s", meta.key, error)
+            return
+        if at < math.inf and job.width() and not is_flexible(job.template.spec):
+            pods = (self._view_of(job.pod(meta)),) * min(job.width(), _MOST_PODS)
+            # This is how the controller names the Job of a run.
+            self._runs[meta.key] = _Run(cron, at, f"{meta.name}-{int(at // 60)}", pods)
+
+
+def _adds_pods(run: _Run) -> bool:
+    """Under Forbid and Replace, a run gets the room of the one before, if that is still going."""
+    earlier = any(job.name != run.job for job in run.cron.status.active)
+    return run.cron.spec.concurrency_policy == "Allow" or not earlier
+
+
+def _why(run: _Run) -> Why:
+    return Why(Reason.EXPECTED_POD, f"the CronJob {run.cron.metadata.key} is about to need it")

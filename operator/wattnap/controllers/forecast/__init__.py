@@ -1,0 +1,1 @@
+"""Feeds the sleep strategies with the work that they learn from, and stores what they learn."""

@@ -1,0 +1,163 @@
+"""Gives the strategies what they learn from, keeps what they learn, and shows it in status."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from wattnap.api.base.status import readiness
+from wattnap.api.v1alpha1.policy import PolicySpec
+from wattnap.api.v1alpha1.pool import POOL
+from wattnap.api.v1alpha1.workload import WORKLOAD, Forecast
+from wattnap.controllers.demand.cronjobs import CronJobs
+from wattnap.controllers.forecast.checkpoint import Keeper
+from wattnap.controllers.forecast.job_events import Tracker
+from wattnap.controllers.forecast.pool_matcher import Homes
+from wattnap.controllers.state.cluster import Fleet
+from wattnap.core.forecast.strategies import Learned, advise, describe
+from wattnap.core.framework.cycle import Draft
+from wattnap.core.model.plan import Memory
+from wattnap.core.model.policy import Strategy
+from wattnap.core.model.snapshot import PodView, Snapshot
+from wattnap.core.reasons import Why
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.lease import Lease
+from wattnap.kube.client.rest import Client, Json
+from wattnap.kube.client.status_writer import StatusWriter
+from wattnap.kube.types.jobs import Job
+from wattnap.kube.types.objects import Custom
+from wattnap.kube.types.pods import Pod
+
+_PAUSE_SECONDS = 2
+_BLANK = dict.fromkeys(field.alias or name for name, field in Forecast.model_fields.items())
+
+
+class Forecaster:
+    """Call `prepare` just before each decision, and `report` after it."""
+
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache,
+        fleet: Fleet,
+        lease: Lease,
+        on_change: Callable[[], None],
+    ) -> None:
+        self._learned: dict[str, Learned] = {}
+        self._client, self._cache, self._fleet = client, cache, fleet
+        self._lease, self._on_change = lease, on_change
+        self._homes = Homes(fleet.views)
+        self._tracker = Tracker(self._homes, cache.jobs.items, self._is_evicted)
+        self._cron_jobs = CronJobs(cache.view_of)
+        self._keepers: dict[str, tuple[Keeper, asyncio.Task[None]]] = {}
+        self._writer = StatusWriter(client, _PAUSE_SECONDS, on_change)
+        cache.on_pod, cache.on_job = self._on_pod, self._on_job
+        cache.on_cron_job = self._cron_jobs.on_cron_job
+
+    @property
+    def _ready(self) -> bool:
+        """False for the moment that it takes to read what was learned before."""
+        return all(keeper.tried for keeper, _ in self._keepers.values())
+
+    @property
+    def next_look(self) -> float:
+        return min(self._tracker.next_look, self._cron_jobs.valid_until)
+
+    def prepare(
+        self, tasks: asyncio.TaskGroup, snapshot: Snapshot, memory: Memory, now: float
+    ) -> tuple[Snapshot, Memory]:
+        """Add its part to what a decision reads. The events are given only once."""
+        fleet = self._fleet
+        self._enrol(tasks)
+        self._homes.refresh(fleet.inventory, now)
+        events = self._tracker.collect(now)
+        for name, (keeper, _) in self._keepers.items():
+            self._offer_seed(name, keeper)
+            new = keeper.learned is not self._learned.get(name)
+            if new and any(node.pool == name for node in snapshot.nodes):
+                self._begin(name, keeper.learned, now)
+                events = [event for event in events if event.work.pool != name]
+                events = sorted(events + self._tracker.in_flight(name), key=lambda e: e.time)
+        pools = (n for n, each in fleet.policy.items() if each.sleep.strategy is Strategy.ADAPTIVE)
+        expected = [*snapshot.expected, *self._cron_jobs.expected(frozenset(pools), now)]
+        fresh = snapshot.fresh and self._ready
+        snapshot = replace(snapshot, events=events, expected=expected, fresh=fresh)
+        return snapshot, replace(memory, learned=self._learned)
+
+    def report(self, tasks: asyncio.TaskGroup, now: float) -> None:
+        if not self._ready:
+            return
+        shown = {name: describe(learned) for name, learned in self._learned.items()}
+        for name, pool in self._cache.custom[POOL.name].items.items():
+            if pool.status.get("forecast") != (forecast := shown.get(name)):
+                self._writer.write(
+                    tasks,
+                    POOL.path(pool.metadata.name),
+                    {"forecast": forecast and _BLANK | forecast},
+                )
+        for name, model in self._cache.custom[WORKLOAD.name].items.items():
+            spec = self._fleet.inventory.models[name]
+            problem = spec if isinstance(spec, Why) else None
+            status = readiness(model.status, model.metadata.generation, problem, now)
+            pools = [self._fit(p, shown[p]) for p in sorted(shown) if self._model_of(p) is model]
+            status["pools"] = pools or None
+            if any(model.status.get(key) != value for key, value in status.items()):
+                self._writer.write(tasks, WORKLOAD.path(model.metadata.name), status)
+
+    def _enrol(self, tasks: asyncio.TaskGroup) -> None:
+        pools = self._cache.custom[POOL.name].items
+        wanted = {
+            name: (pools[name].metadata.uid, each.sleep.strategy)
+            for name, each in self._fleet.policy.items()
+            if each.sleep.learns
+        }
+        for name, (keeper, task) in list(self._keepers.items()):
+            if wanted.get(name) != (keeper.pool.uid, keeper.strategy):
+                task.cancel()
+                del self._keepers[name]
+                self._learned.pop(name, None)
+        for name in wanted.keys() - self._keepers.keys():
+            pool, strategy = pools[name].metadata, wanted[name][1]
+            keeper = Keeper(self._client, self._lease, pool, strategy)
+            self._keepers[name] = keeper, tasks.create_task(keeper.run(self._on_change))
+
+    def _begin(self, name: str, learned: Learned, now: float) -> None:
+        """Tell a new learner the time before the work in flight, which is then no news to it."""
+        draft = Draft(Snapshot(self._fleet.views.values()), self._fleet.policy, now, {})
+        advise(draft, draft.pools[name], {name: learned})
+        learned.learner.restart()
+        self._learned[name] = learned
+
+    def _offer_seed(self, name: str, keeper: Keeper) -> None:
+        model = self._model_of(name)
+        seed = model.status.get("seeds", {}).get(name) if model else None
+        if seed:
+            keeper.offer_seed(seed["time"], seed["state"])
+
+    def _model_of(self, pool: str) -> Custom | None:
+        inventory = self._fleet.inventory
+        policy = inventory.policies.get(inventory.pools[pool].policy_name)
+        name = policy.sleep.model if isinstance(policy, PolicySpec) else None
+        return self._cache.custom[WORKLOAD.name].items.get(name or "")
+
+    def _fit(self, pool: str, forecast: Json) -> Json:
+        seeded_at = self._keepers[pool][0].seeded_at
+        return {"pool": pool} | forecast | ({"seededAt": seeded_at} if seeded_at else {})
+
+    def _on_pod(self, old: Pod | None, new: Pod | None, view: PodView | None) -> None:
+        now, same = time.time(), bool(old and new and old.metadata.uid == new.metadata.uid)
+        if old and not same:
+            self._tracker.on_pod_gone(old, now)
+        if new and view:
+            self._tracker.on_pod(new, view, not same, now)
+            if not same:
+                self._cron_jobs.on_new_pod(new)
+
+    def _on_job(self, old: Job | None, new: Job | None) -> None:
+        self._tracker.on_job(old, new, self._cache.view_of, time.time())
+
+    def _is_evicted(self, pod: Pod) -> bool:
+        """A drain stores the UIDs of its pods before it evicts any."""
+        device = self._fleet.device_of(pod.spec.node_name) if pod.spec.node_name else None
+        return device is not None and pod.metadata.uid in device.state.draining

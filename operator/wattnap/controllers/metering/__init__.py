@@ -1,0 +1,1 @@
+"""Collects readings of watts and load, from which each machine's profile is learned."""

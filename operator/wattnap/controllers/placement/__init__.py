@@ -1,0 +1,1 @@
+"""Steers kube-scheduler, through taints and rank labels and through the extender."""

@@ -1,0 +1,122 @@
+"""Asks the core for each device's next step, and hands it to the executor if it does anything."""
+
+import asyncio
+import math
+
+from msgspec.structs import replace
+
+from wattnap.api.v1alpha1.wake_test import REQUEST, requested
+from wattnap.controllers.power.executor import Executor
+from wattnap.controllers.state.cluster import Fleet
+from wattnap.controllers.state.device import FINALIZER, Device
+from wattnap.controllers.status.pools import device_status
+from wattnap.core.lifecycle.equipment import step_equipment
+from wattnap.core.lifecycle.startup_taints import follow_taints
+from wattnap.core.lifecycle.state_machine import Command, Observation, Step, step
+from wattnap.core.model.device import Phase
+from wattnap.core.model.plan import Order, Plan
+from wattnap.core.model.policy import Limits
+from wattnap.core.model.snapshot import NodeView, Snapshot
+from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaledown.wake_test import follow
+from wattnap.core.scaleup.floors import UNMANAGED
+from wattnap.kube.cache import Cache
+from wattnap.kube.convert import nodes
+from wattnap.kube.types.objects import Node
+
+_NO_TEST = Order(True, Why(Reason.TEST_REFUSED, "the chart has observeOnly set"))
+
+
+class Stepper:
+    def __init__(self, fleet: Fleet, cache: Cache, executor: Executor) -> None:
+        self._fleet = fleet
+        self._cache = cache
+        self._executor = executor
+        self._needed_at = math.inf
+        self._startup_taints: dict[str, set[str]] | None = None
+        """What each pool's nodes have learned. It is gathered at most once in a pass."""
+
+    def advance(
+        self, tasks: asyncio.TaskGroup, snapshot: Snapshot, plan: Plan, steered: bool, now: float
+    ) -> float:
+        """Returns when the next timeout runs out."""
+        self._needed_at = min((e.at for e in snapshot.expected if e.at > now), default=math.inf)
+        self._startup_taints = None
+        idle = [device for device in self._fleet.devices.values() if not device.busy]
+        return min((self._advance(tasks, d, plan, steered, now) for d in idle), default=math.inf)
+
+    def _advance(
+        self, tasks: asyncio.TaskGroup, device: Device, plan: Plan, steered: bool, now: float
+    ) -> float:
+        fleet, name = self._fleet, device.entry.key
+        view, node = fleet.views.get(name), self._cache.nodes.items.get(name)
+        pool = view.pool if view else ""
+        order: Order | None = Order(True, UNMANAGED)
+        if view or not device.entry.node:
+            order = plan.orders.get(name) if fleet.device_of(name) is device else None
+        if fleet.observe_only and device.state.in_test:
+            order = _NO_TEST
+        wanted = order is not None and order.awake and device.state.phase is Phase.ASLEEP
+        if device.link and not device.link.tried and not wanted:
+            # After a restart, a timeout must not be judged before the BMC has been asked.
+            return math.inf
+        seen = device.observe(
+            node, [pod.uid for pod in view.workload] if view else (), self._needed_at
+        )
+        if node and view and (order or device.state.phase is not Phase.AWAKE):
+            seen = self._with_fit(seen, node, view)
+        limits = fleet.policy[pool].limits if pool else Limits()
+        if device.entry.node:
+            move = step(device.state, seen, order, limits, now)
+            late = device.commanded_at - device.state.commanded_at
+            if device.state.phase is Phase.STOPPING and late > 0:
+                # The time that a slow last check took is not the machine's. A second request
+                # would bring a second check, just when the API server is slowest.
+                patient = step(device.state, seen, order, limits, now - late)
+                if patient.state == device.state:
+                    move = Step(device.state, next_look=patient.next_look + late)
+        else:
+            move = step_equipment(device.state, seen, order, now)
+        device.evict_now = plan.evict_now.get(name)
+        if move.command is Command.EVICT and (not steered or device.evict_now == frozenset()):
+            # The evicted pods must not land on the empty nodes, whose taints are on their way.
+            move = Step(device.state, next_look=now + 1)
+        if node and (move.state.in_test or REQUEST in node.metadata.annotations):
+            address = device.address(node)
+            request = requested(node.metadata.annotations, address, now)
+            move = replace(move, state=follow(move.state, seen, order, request, address))
+        if node and move.state.taints is not None:
+            move = replace(move, state=follow_taints(move.state, nodes.taint_keys(node), now))
+        if move.state == device.state:
+            move = Step(device.state, move.command, move.next_look)
+
+        # A machine that cannot be woken does not hold up the deletion of its device for ever.
+        given_up = device.deleting and move.state.phase is Phase.FAILED
+        guarded = move.state.phase is not Phase.AWAKE and not given_up
+        mismatch = guarded != (FINALIZER in device.resource.metadata.finalizers)
+        status = device_status(fleet, plan, device, move.state, now)
+        if status or move.command or (mismatch and not (guarded and device.deleting)):
+            self._executor.start(tasks, device, pool, move, status, guarded=guarded)
+        return move.next_look
+
+    def _with_fit(self, seen: Observation, node: Node, view: NodeView) -> Observation:
+        """Adds what the node's drivers and taints say about whether it may stop, or has started."""
+        fleet, phase = self._fleet, view.state.phase
+        seen = replace(seen, taints=nodes.taint_keys(node))
+        if phase is Phase.DRAINING:
+            seen = replace(seen, volumes=fleet.fit.attached(node, view))
+        if phase in (Phase.DRAINING, Phase.WAKING):
+            seen = replace(seen, from_drivers=fleet.fit.from_drivers(node))
+        if not seen.taints:
+            return seen
+        policy = fleet.policy.get(view.pool)
+        keys = nodes.startup_keys(node, policy.startup_taints if policy else ())
+        keys |= (seen.taints & self._learned(view.pool)) - (view.state.taints or set())
+        return replace(seen, startup_taints=keys, starting=seen.starting or bool(keys))
+
+    def _learned(self, pool: str) -> set[str]:
+        if self._startup_taints is None:
+            self._startup_taints = {}
+            for view in self._fleet.views.values():
+                self._startup_taints.setdefault(view.pool, set()).update(view.state.startup_taints)
+        return self._startup_taints.get(pool, set())

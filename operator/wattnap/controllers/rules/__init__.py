@@ -1,0 +1,1 @@
+"""Reports which rules are in force, and calls their webhooks."""

@@ -1,0 +1,79 @@
+"""Follows which rules are in force, and tells of each one that starts or ends.
+
+The pool's status is the record, so a rule that started while the operator was down is told of too.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+
+from wattnap.api.base.model import API_VERSION
+from wattnap.api.base.status import timestamp
+from wattnap.api.v1alpha1.policy import PolicySpec
+from wattnap.api.v1alpha1.pool import POOL
+from wattnap.controllers.rules.webhooks import Webhooks
+from wattnap.controllers.state.cluster import Fleet
+from wattnap.core.energy.caps import Cap
+from wattnap.core.model.plan import Plan
+from wattnap.core.scaledown.over_cap import candidates
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.events import Events
+from wattnap.kube.client.rest import Json
+
+log = logging.getLogger(__name__)
+
+
+class Governor:
+    def __init__(self, cache: Cache, events: Events, webhooks: Webhooks) -> None:
+        self.status: dict[str, Json] = {}
+        """Its fields of each pool's status."""
+        self._cache = cache
+        self._events = events
+        self._webhooks = webhooks
+
+    def restore(self, caps: Mapping[str, Cap]) -> dict[str, Cap]:
+        """Add what hysteresis needs to know of the pools that the core does not remember."""
+        pools = self._cache.custom[POOL.name].items
+        return {name: caps.get(name) or Cap(frozenset(self._since(name))) for name in pools}
+
+    def follow(self, tasks: asyncio.TaskGroup, fleet: Fleet, plan: Plan, now: float) -> None:
+        status = {}
+        for name, entry in fleet.inventory.pools.items():
+            cap, before = plan.caps.get(name), self._since(name)
+            holding = sorted(cap.holding) if cap else []
+            count = candidates(cap, fleet.policy[name], [fleet.views[n] for n in entry.nodes])
+            since = {rule: before.get(rule) or timestamp(now, "seconds") for rule in holding}
+            unknown = [f"{rule}: {cause}" for rule, cause in cap.unknown] if cap else []
+            status[name] = {
+                "candidates": count,
+                "rules": [{"pool": name, "name": r, "since": t} for r, t in since.items()] or None,
+                "rulesWithoutSignal": unknown or None,
+            }
+            for rule in sorted(before.keys() ^ since.keys()):
+                news = {"pool": name, "rule": rule, "candidates": count, "nodes": len(entry.nodes)}
+                news |= {"event": "started" if rule in since else "ended", "time": timestamp(now)}
+                self._tell(tasks, fleet, name, news)
+        self.status = status
+
+    def _since(self, pool: str) -> dict[str, str]:
+        known = self.status.get(pool) or self._cache.custom[POOL.name].items[pool].status
+        return {rule["name"]: rule["since"] for rule in known.get("rules") or ()}
+
+    def _tell(self, tasks: asyncio.TaskGroup, fleet: Fleet, pool: str, news: Json) -> None:
+        text = "the rule {rule} {event}: {candidates} of {nodes} nodes may be awake".format(**news)
+        log.info("pool %s: %s", pool, text)
+        meta = self._cache.custom[POOL.name].items[pool].metadata
+        reason = f"Rule{news['event'].title()}"
+        self._events.post(API_VERSION, POOL.name, meta, reason, text, warning=False)
+
+        def failed(cause: str) -> None:
+            message = f"the webhook of the rule {news['rule']} failed: {cause}"
+            log.warning("pool %s: %s", pool, message)
+            self._events.post(API_VERSION, POOL.name, meta, "WebhookFailed", message, warning=True)
+
+        policy = fleet.inventory.policies.get(fleet.inventory.pools[pool].policy_name)
+        # Observe touches nothing, and what a webhook sets off is unknown.
+        if isinstance(policy, PolicySpec) and fleet.policy[pool].enforce:
+            for rule in policy.rules:
+                if rule.name == news["rule"] and rule.webhook:
+                    tasks.create_task(self._webhooks.call(rule.webhook, news, failed))

@@ -1,0 +1,1 @@
+"""Keeps each EnergySchedule's values current, from its spec, a file or a feed."""

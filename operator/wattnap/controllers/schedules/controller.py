@@ -1,0 +1,138 @@
+"""Keeps a Feed for each EnergySchedule, and gives the loop their signals without waiting."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from wattnap.api.base.status import readiness
+from wattnap.api.v1alpha1.schedule import SCHEDULE, ScheduleSpec, ScheduleStatus
+from wattnap.controllers.schedules.feed import Feed
+from wattnap.controllers.schedules.sources import Inlet, Sources
+from wattnap.controllers.state.cluster import Fleet
+from wattnap.controllers.state.inventory import parse
+from wattnap.core.energy.signal import Signal
+from wattnap.core.model.profile import Power
+from wattnap.core.reasons import Why
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.rest import ApiError, Client, Json
+from wattnap.kube.types.objects import Custom
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 0.5
+_FRESHNESS_SECONDS = 30
+_BLANK = dict.fromkeys(field.alias or name for name, field in ScheduleStatus.model_fields.items())
+
+
+@dataclass
+class _Entry:
+    version: tuple[str, int]
+    feed: Feed | Why
+    poll: asyncio.Task[None] | None = None
+    writing: bool = False
+    written_at: float = -math.inf
+
+
+class Schedules:
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache,
+        fleet: Fleet,
+        namespace: str,
+        allows: Callable[[str], bool],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.signals: dict[str, Signal] = {}
+        """By name. A schedule with a problem is here too, with its last good values."""
+        self.problems: dict[str, Why] = {}
+        """Why a schedule is not Ready."""
+        self._client = client
+        self._cache = cache
+        self._fleet = fleet
+        self._on_change = on_change
+        self._sources = Sources(
+            client, namespace, allows, self._inlets, reads_secrets=not fleet.observe_only
+        )
+        self._entries: dict[str, _Entry] = {}
+
+    def refresh(self, tasks: asyncio.TaskGroup, now: float) -> float:
+        """Bring `signals` and `problems` up to date. Returns when a value next changes."""
+        resources = self._cache.custom[SCHEDULE.name].items
+        self._enrol(tasks, resources)
+        self._ask_for_inlets()
+        self.signals, self.problems = {}, {}
+        for name, entry in self._entries.items():
+            feed = entry.feed
+            if problem := feed if isinstance(feed, Why) else feed.problem(now):
+                self.problems[name] = problem
+            if isinstance(feed, Feed):
+                self.signals[name] = feed.signal(now)
+            # Before its first refresh, the stored status is as good as any.
+            if not entry.writing and (isinstance(feed, Why) or feed.tried):
+                self._report(tasks, entry, resources[name], problem, now)
+        return min((one.next_change(now) for one in self.signals.values()), default=math.inf)
+
+    def _enrol(self, tasks: asyncio.TaskGroup, resources: dict[str, Custom]) -> None:
+        versions = {n: (r.metadata.uid, r.metadata.generation) for n, r in resources.items()}
+        for name, entry in list(self._entries.items()):
+            if entry.version != versions.get(name):
+                del self._entries[name]
+                if entry.poll:
+                    entry.poll.cancel()
+        for name in versions.keys() - self._entries.keys():
+            spec = parse(ScheduleSpec, resources[name].spec)
+            feed = spec if isinstance(spec, Why) else Feed(spec, resources[name].status)
+            self._entries[name] = entry = _Entry(versions[name], feed)
+            if isinstance(feed, Feed) and feed.polled:
+                entry.poll = tasks.create_task(feed.run(self._sources.read, self._on_change))
+
+    def _report(
+        self,
+        tasks: asyncio.TaskGroup,
+        entry: _Entry,
+        resource: Custom,
+        problem: Why | None,
+        now: float,
+    ) -> None:
+        feed, stored = entry.feed, resource.status
+        # What was kept outlasts an invalid spec, which may be a slip that is soon reverted.
+        status = _BLANK | {key: stored.get(key) for key in ("kept", "refreshedAt")}
+        status |= feed.status(now) if isinstance(feed, Feed) else {}
+        status |= readiness(stored, resource.metadata.generation, problem, now)
+        changed = {key for key, value in status.items() if stored.get(key) != value}
+        # A refresh that only confirms the value is not worth a write each time.
+        if now - entry.written_at < _FRESHNESS_SECONDS:
+            sampled = isinstance(feed, Feed) and feed.spec.sampled
+            changed -= {"refreshedAt", "knownUntil", "kept"} if sampled else {"refreshedAt"}
+        if changed:
+            entry.writing, entry.written_at = True, now
+            tasks.create_task(self._write(entry, resource.metadata.name, status))
+
+    async def _write(self, entry: _Entry, name: str, status: Json) -> None:
+        try:
+            await self._client.patch(SCHEDULE.path(name) + "/status", {"status": status})
+        except ApiError as error:
+            if error.status != 404:
+                log.warning("writing the status of the schedule %s: %s", name, error)
+        await asyncio.sleep(_PAUSE_SECONDS)
+        entry.writing = False
+        self._on_change()
+
+    def _ask_for_inlets(self) -> None:
+        """They cost a Redfish BMC a third of its requests, so they are read only if used."""
+        feeds = (entry.feed for entry in self._entries.values())
+        wanted = any(isinstance(feed, Feed) and feed.spec.inlet is not None for feed in feeds)
+        for device in self._fleet.devices.values():
+            if device.link:
+                device.link.want_inlet(wanted)
+
+    def _inlets(self) -> Iterator[Inlet]:
+        for device in self._fleet.devices.values():
+            link, node = device.link, self._cache.nodes.items.get(device.entry.node)
+            if link and link.inlet_celsius is not None:
+                labels = node.metadata.labels if node else {}
+                powered = link.reading.power is Power.ON
+                yield Inlet(labels, link.inlet_celsius, link.metered_at, powered)

@@ -1,0 +1,1 @@
+"""The cluster as the operator knows it: devices, pools, and the core's view of each node."""

@@ -1,0 +1,183 @@
+"""What the operator holds for one PowerDevice: its resource, its state and its BMC."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from wattnap.api.base.status import load_state
+from wattnap.api.v1alpha1.wake_test import digest
+from wattnap.controllers.state.driver_poller import Link
+from wattnap.controllers.state.inventory import DeviceEntry
+from wattnap.controllers.state.meter import Gauge, is_believable
+from wattnap.core.lifecycle.identity import Proof, prove
+from wattnap.core.lifecycle.state_machine import Cordon, Observation
+from wattnap.core.metering.sampling import Sample
+from wattnap.core.model.depths import Depth, choose
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.profile import Power, Profile
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.client.node_marks import FENCE, cordon_of, has_taint
+from wattnap.kube.convert import nodes
+from wattnap.kube.types.objects import Custom, Node
+
+FINALIZER = "wattnap.io/wake-first"
+
+
+def first_state(resource: Custom, node: Node | None, now: float) -> DeviceState:
+    if stored := load_state(resource.status):
+        return stored
+    if node and has_taint(node, FENCE):
+        # The status was lost, as in a restore from backup. The fence shows that the sleep is ours.
+        return DeviceState(Phase.ASLEEP, Why(Reason.EMPTY, "it was found asleep"), since=now)
+    return DeviceState(since=now)
+
+
+@dataclass
+class Device:
+    resource: Custom
+    """The newest version known, from the cache or from our own last write."""
+    entry: DeviceEntry
+    state: DeviceState
+    link: Link | None = None
+    busy: bool = False
+    """A write or a command is under way. `state` may then be ahead of what is stored."""
+    obstacle: Why | None = None
+    evict_now: frozenset[str] | None = None
+    """The UIDs of the pods of its drain whose turn it is. None stands for all."""
+    commanded_at: float = 0
+    """When the last power command returned."""
+    owners: Mapping[str, str] = field(default_factory=dict)
+    """The inventory's."""
+    settled: tuple[object, ...] = ()
+    """What its status was last worked out from, if the stored one would do."""
+    gauge: Gauge = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.gauge = Gauge(self.resource.status)
+
+    @property
+    def profile(self) -> Profile:
+        """With what has been learned. Time-outs use the declared one, which no meter can bend."""
+        profile = self.gauge.profile(self.entry.profile)
+        if self.entry.rests and self.state.phase in (Phase.AWAKE, Phase.DRAINING):
+            # Its break-even time is that of the depth which it would take.
+            return choose(profile, self.entry.rests, self.state.slept_seconds).applied(profile)
+        return self._at_depth(profile) if self.entry.rests else profile
+
+    @property
+    def name(self) -> str:
+        return self.resource.metadata.name
+
+    @property
+    def deleting(self) -> bool:
+        return self.resource.metadata.deletion_timestamp is not None
+
+    @property
+    def problem(self) -> Why | None:
+        return self.entry.problem or (self.link.problem if self.link else None)
+
+    def catch_up(self, resource: Custom) -> None:
+        """Take a version that someone else wrote. The cluster's state overrules ours."""
+        if int(resource.metadata.resource_version) > int(self.resource.metadata.resource_version):
+            self.resource = resource
+            self.state = load_state(resource.status) or self.state
+
+    def address(self, node: Node) -> str:
+        return digest(self.entry.switches, node.status.node_info.system_uuid)
+
+    def proof(self, node: Node) -> Proof:
+        if self.link is None:
+            return Proof()
+        reading, info = self.link.reading, node.status.node_info
+        # Around a boot, the reading and the Node tell of different kernels for a while.
+        settled = self.state.phase is not Phase.WAKING or reading.boot_id == info.boot_id
+        return prove(
+            self.entry.node,
+            info.system_uuid,
+            info.boot_id if settled and node.ready else "",
+            self.owners,
+            wake_uuid=reading.uuid,
+            shutdown_uuid=reading.shutdown_uuid,
+            inside_boot_id=reading.boot_id,
+            needs_waker=self.link.spec.waker is not None,
+        )
+
+    def power(self) -> Power:
+        link, state = self.link, self.state
+        if link is None or link.read_at < max(state.since, self.commanded_at):
+            return Power.UNKNOWN
+        if link.reading.throttled and state.fenced:
+            return Power.OFF
+        if link.reading.silent and state.depth is Depth.THROTTLE:
+            return Power.UNKNOWN
+        if link.reading.silent and link.reading.power is Power.OFF:
+            # Silence begins before a shutdown ends, and lasts for most of a boot.
+            stopped_at = state.commanded_at + self._at_depth(self.entry.profile).shutdown_seconds
+            stopping = state.phase is Phase.STOPPING and link.read_at < stopped_at
+            if stopping or state.phase is Phase.WAKING:
+                return Power.UNKNOWN
+        return link.reading.power
+
+    def _at_depth(self, profile: Profile) -> Profile:
+        rest = next((each for each in self.entry.rests if each.depth is self.state.depth), None)
+        return rest.applied(profile) if rest else profile
+
+    def _for_timeouts(self) -> Profile:
+        profile, test, rests = self._at_depth(self.entry.profile), self.state.test, self.entry.rests
+        tested_depth = not rests or rests[0].depth is self.state.depth
+        if test and tested_depth and test.longest_boot_seconds > profile.boot_seconds:
+            return replace(profile, boot_seconds=test.longest_boot_seconds)
+        return profile
+
+    def observe(
+        self, node: Node | None, workload: Collection[str], needed_at: float = math.inf
+    ) -> Observation:
+        changing = node is not None and self.state.phase is not Phase.AWAKE
+        power, rests = self.power(), self.entry.rests
+        return Observation(
+            profile=self._for_timeouts(),
+            power=power,
+            ready=bool(node and node.ready),
+            boot_id=node.status.node_info.boot_id if node else "",
+            resources=nodes.extended_resources(node) if node and changing else (),
+            starting=bool(node and nodes.is_starting(node)),
+            cordon=cordon_of(node) if node else Cordon.NONE,
+            workload=workload,
+            can_shut_down=self.link is None or self.link.reading.can_shut_down,
+            obstacle=self.obstacle,
+            rests=rests,
+            needed_at=needed_at,
+            answers=bool(rests and node and power is Power.ON and self.proof(node).shuts_down),
+        )
+
+    def sample(self) -> Sample | None:
+        """Its meter's last reading, whether believable or not."""
+        if self.entry.meter:
+            return self.gauge.remote if isinstance(self.gauge.remote, Sample) else None
+        link = self.link
+        return Sample(link.metered_at, link.watts) if link and link.watts is not None else None
+
+    def meter_problem(self) -> str | None:
+        # An exporter may run on the machine itself, and be off with it.
+        if self.state.phase not in (Phase.AWAKE, Phase.DRAINING):
+            return None
+        if self.entry.meter and isinstance(self.gauge.remote, str):
+            return self.gauge.remote
+        sample = self.sample()
+        if sample and sample.at >= self.state.since and not self._believes(sample):
+            return "its meter's reading is too far from its profile's watts to be believed"
+        return None
+
+    def _believes(self, sample: Sample) -> bool:
+        running = self.state.phase in (Phase.AWAKE, Phase.DRAINING)
+        return is_believable(self.entry.profile, sample.watts, running=running)
+
+    def draw(self, cpu_load: float) -> tuple[float, bool]:
+        """Its watts, and whether they are measured."""
+        sample, profile, phase = self.sample(), self.profile, self.state.phase
+        if sample and sample.at >= self.state.since and self._believes(sample):
+            return sample.watts, True
+        if phase is Phase.ASLEEP or self.power() is Power.OFF:
+            return profile.off_watts, False
+        changing = {Phase.STOPPING: profile.shutdown_watts, Phase.WAKING: profile.boot_watts}
+        return changing.get(phase, profile.watts_at(cpu_load)), False

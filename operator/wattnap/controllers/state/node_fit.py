@@ -1,0 +1,66 @@
+"""What a node offers to pods now or, if it sleeps, will offer once it is awake."""
+
+from wattnap.core.lifecycle.state_machine import Cordon
+from wattnap.core.model.constraints import DEVICES, Requests, Resources, Taint
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.policy import PoolPolicy
+from wattnap.core.model.snapshot import NodeView, PodView
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.node_marks import cordon_of
+from wattnap.kube.convert import nodes
+from wattnap.kube.convert.attachments import attached_volumes
+from wattnap.kube.convert.requests import amounts
+from wattnap.kube.convert.volumes import claim_keys
+from wattnap.kube.types.objects import Node
+
+
+class NodeFit:
+    """Works out the parts of a node's view by which the fit of a pod is judged."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+
+    def allocatable(self, node: Node, state: DeviceState) -> Resources:
+        resources = dict(amounts(node.status.allocatable)) | dict(state.resources)
+        offers = self._cache.drivers.offers(node)
+        # Drivers withdraw what they offer when they stop, and a booting node regains it in parts.
+        for key, before in state.from_drivers:
+            if key not in offers or (key.startswith(DEVICES) and offers[key] < before):
+                offers[key] = before
+        if not offers:
+            return resources
+        cache, name = self._cache, node.metadata.name
+        pods = cache.pods_on(name)
+        users = (cache.pods.items[pod.key] for pod in pods if pod.needs.from_drivers)
+        bound = (cache.storage.bound(key) for pod in users for key in claim_keys(pod))
+        held = cache.drivers.held_without_pod(name, pods, {v.metadata.name for v in bound if v})
+        return resources | {key: count - held[key] for key, count in offers.items()}
+
+    def from_drivers(self, node: Node) -> Requests:
+        """What the node's CSI and DRA drivers report at this moment."""
+        return tuple(sorted(self._cache.drivers.offers(node).items()))
+
+    def attached(self, node: Node, view: NodeView) -> list[str]:
+        """The volumes that must be detached before the node is powered off."""
+        cache = self._cache
+        found = (cache.pods.items.get(pod.key) for pod in view.pods if pod.daemon)
+        attachments = cache.drivers.attachments(view.name)
+        return attached_volumes(node, attachments, filter(None, found), cache.storage)
+
+    def taints(self, node: Node, state: DeviceState, pool: PoolPolicy | None) -> tuple[Taint, ...]:
+        awake = state.phase in (Phase.AWAKE, Phase.DRAINING)
+        taints = nodes.lasting_taints(node, awake=awake, named=pool.startup_taints if pool else ())
+        return (*taints, nodes.CORDON) if cordon_of(node) is Cordon.THEIRS else taints
+
+    def pods(self, node: Node) -> list[PodView]:
+        """The node's pods, and those that DaemonSets have yet to give it."""
+        meta, cache = node.metadata, self._cache
+        pods = cache.pods_on(meta.name)
+        owners = (cache.pods.items[pod.key].metadata.controller for pod in pods if pod.daemon)
+        present = {owner.uid for owner in owners if owner}
+        taints = nodes.lasting_taints(node, awake=False)
+        return pods + [
+            daemon
+            for uid, daemon in cache.daemons.items()
+            if uid not in present and daemon.needs.suits(meta.name, meta.labels, taints)
+        ]

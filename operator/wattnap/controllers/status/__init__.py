@@ -1,0 +1,1 @@
+"""Writes the status of pools, policies and devices, and records Events."""

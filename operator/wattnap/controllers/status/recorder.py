@@ -1,0 +1,77 @@
+"""Tells of what happens, in the log, in Events and in the counters."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+from wattnap.api.base.model import API_VERSION
+from wattnap.api.v1alpha1.device import DEVICE
+from wattnap.controllers.accounting.months import Months
+from wattnap.controllers.metrics.registry import Metrics
+from wattnap.controllers.state.device import Device
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.snapshot import PodView
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.events import Events
+from wattnap.kube.types.objects import Meta
+
+log = logging.getLogger(__name__)
+
+_COUNTED = {Phase.ASLEEP: "cycles", Phase.FAILED: "failures"}
+
+
+class Announcer:
+    def __init__(
+        self, events: Events, metrics: Metrics, cache: Cache, months: Callable[[str], Months | None]
+    ) -> None:
+        self._months = months
+        self._events = events
+        self._metrics = metrics
+        self._cache = cache
+        self._told: dict[str, Why] = {}
+
+    def phase_changed(self, device: Device, pool: str, before: DeviceState) -> None:
+        state, node = device.state, device.entry.node
+        phase, why = state.phase, state.why
+        text = f"{node or device.name} is {phase}: {why.message}"
+        log.info("%s (%s)", text, why.reason)
+        self._metrics.transitions.labels(pool, phase, why.reason).inc()
+        if node and phase in _COUNTED and (months := self._months(pool)):
+            months.count(_COUNTED[phase])
+        woke = before.phase is Phase.WAKING and phase is Phase.AWAKE
+        if woke and node and before.attempts:
+            self._metrics.wake_seconds.labels(pool).observe(state.since - before.since)
+
+        # A setback goes by its cause, and normal progress by the phase reached.
+        setback = phase is Phase.FAILED or (phase is Phase.AWAKE and state.retry_at > state.since)
+        called_off = phase is Phase.AWAKE and why.reason is not Reason.RUNNING
+        reason = why.reason if setback or called_off else phase
+        meta = device.resource.metadata
+        self._events.post(API_VERSION, DEVICE.name, meta, reason, text, warning=setback)
+        if node and (setback or phase in (Phase.DRAINING, Phase.WAKING)):
+            # `kubectl describe node` finds Events by the node's name in place of its UID.
+            self._events.post("v1", "Node", Meta(node, uid=node), reason, text, warning=setback)
+
+    def evicted(self, pod: PodView, device: Device, pool: str) -> None:
+        self._metrics.evictions.labels(pool).inc()
+        if months := self._months(pool):
+            months.count("evictions")
+        text = f"evicted so that {device.entry.node} can sleep"
+        about = Meta(pod.name, pod.namespace, pod.uid)
+        self._events.post("v1", "Pod", about, "Evicted", text, warning=False)
+
+    def served(self, pool: str, wait_seconds: float) -> None:
+        self._metrics.pod_wait_seconds.labels(pool).observe(wait_seconds)
+        if months := self._months(pool):
+            months.count_wait(wait_seconds)
+
+    def unserved(self, pods: Mapping[str, Why]) -> None:
+        """Tell each pending pod why nothing is woken for it, once for each cause."""
+        for key, why in pods.items():
+            if self._told.get(key) != why:
+                about, text = (
+                    self._cache.pods.items[key].metadata,
+                    f"no node is woken: {why.message}",
+                )
+                self._events.post("v1", "Pod", about, why.reason, text, warning=True)
+        self._told = dict(pods)

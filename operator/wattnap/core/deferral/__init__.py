@@ -1,0 +1,1 @@
+"""Chooses when flexible work starts, by price or carbon."""

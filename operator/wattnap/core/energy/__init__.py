@@ -1,0 +1,1 @@
+"""Prices, carbon and temperatures, and the rules that cap a pool by them."""

@@ -1,0 +1,85 @@
+"""What is remembered of each device. The operator stores it in the PowerDevice's status."""
+
+import math
+from enum import StrEnum
+
+from msgspec import Struct
+
+from wattnap.core.model.constraints import Requests
+from wattnap.core.model.depths import Depth
+from wattnap.core.model.wake_test import Result, WakeTest
+from wattnap.core.reasons import Reason, Why
+
+LONG_AGO = -math.inf
+EVICTION_WINDOW_SECONDS = 3600
+SHEDDING = (Reason.OVER_CAP, Reason.RULE_EVICTION)
+
+
+class Phase(StrEnum):
+    AWAKE = "Awake"
+    DRAINING = "Draining"
+    STOPPING = "Stopping"
+    ASLEEP = "Asleep"
+    WAKING = "Waking"
+    FAILED = "Failed"
+
+
+RUNNING = Why(Reason.RUNNING, "it is running")
+
+
+class DeviceState(Struct, frozen=True):
+    phase: Phase = Phase.AWAKE
+    why: Why = RUNNING
+    since: float = LONG_AGO
+    woke_at: float = LONG_AGO
+    attempts: int = 0
+    commanded_at: float = LONG_AGO
+    failures: int = 0
+    retry_at: float = LONG_AGO
+    boot_id: str | None = None
+    """The boot that was shut down. A node stays Ready for most of a minute after it loses
+    power, so while this is set, only another boot ID proves that it is back."""
+    resources: Requests = ()
+    """The extended resources that it had, which appear only some time after it is Ready."""
+    draining: frozenset[str] = frozenset()
+    """The UIDs of the pods that the drain set out to move."""
+    evictions: tuple[tuple[float, int], ...] = ()
+    """When each recent drain began, and how many pods it was to move."""
+    shutdowns: tuple[float, ...] = ()
+    """When it was shut down in the day up to the last time."""
+    depth: Depth = Depth.POWER_OFF
+    """How deep this sleep is. It is PowerOff while awake."""
+    slept_seconds: tuple[float, ...] = ()
+    """The lengths of its last sleeps, if it has depths to choose from."""
+    test: WakeTest | None = None
+    proven: str | None = None
+    """The digest of the address at which it passed a wake test."""
+    from_drivers: Requests = ()
+    """What its CSI and DRA drivers offered before it slept, which they may withdraw meanwhile."""
+    taints: frozenset[str] | None = None
+    """The keys of the taints that it is known to have had before its last boot, and to keep."""
+    new_taints: frozenset[str] = frozenset()
+    """The keys of the other taints that it has while it starts."""
+    startup_taints: frozenset[str] = frozenset()
+    """The keys of the taints that it was seen to lose soon after a boot."""
+
+    @property
+    def in_test(self) -> bool:
+        return self.test is not None and self.test.active
+
+    @property
+    def cycling(self) -> bool:
+        """Whether a wake test is what has it on its way down or up."""
+        return self.test is not None and self.test.result is Result.RUNNING
+
+    @property
+    def finishing(self) -> bool:
+        """Whether it is cordoned to let its pods end by themselves, however long they take."""
+        return self.phase is Phase.DRAINING and self.why.reason is Reason.OVER_CAP
+
+    @property
+    def fenced(self) -> bool:
+        """Whether the node must be kept clear of new pods because it may have no power."""
+        if self.phase in (Phase.AWAKE, Phase.DRAINING):
+            return False
+        return self.why.reason not in (Reason.WARMING_UP, Reason.POWERED_OFF_EXTERNALLY)

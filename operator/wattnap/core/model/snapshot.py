@@ -1,0 +1,202 @@
+"""The cluster as the core sees it. Views are immutable, so callers rebuild only those that
+changed, and everything that one node's pods imply is worked out once, when its view is built."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from wattnap.core.energy.signal import Signal
+from wattnap.core.model.constraints import HostPort, Labels, Needs, PodTerm, Resources, Taint
+from wattnap.core.model.dependency_graph import Equipment, Wiring
+from wattnap.core.model.device import DeviceState
+from wattnap.core.model.job_events import WorkEvent
+from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
+from wattnap.core.reasons import Why
+
+if TYPE_CHECKING:
+    from wattnap.core.model.catalog import Catalog
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+class PodView(Struct, frozen=True):
+    uid: str
+    name: str
+    needs: Needs
+    namespace: str = "default"
+    labels: Labels = {}
+    priority: int = 0
+    daemon: bool = False
+    """A DaemonSet's pod or a static pod. It belongs to its node, and keeps none awake."""
+    pin: Why | None = None
+    """Why it must not be evicted."""
+    terminating: bool = False
+    unschedulable: bool = False
+    """The scheduler has tried it and found no node. Until then it wakes nothing."""
+    nominated_node: str = ""
+    owner: str = ""
+    """The UID of its controller."""
+    blocks: str = ""
+    """What it reads, as its annotation says."""
+    replacement: Needs | None = None
+    """What the pod that its controller would create in its place needs, if that differs."""
+    apart: PodTerm | None = None
+    """The replicas from which it asks to run apart, by a rule or by a preference."""
+    ready: bool = True
+    working_since: float | None = None
+    """When it began work that an eviction would throw away. None for a pod that serves."""
+    eviction_weight: float = 1
+    """How much its eviction disturbs, in multiples of an ordinary pod's."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class NodeView(Struct, frozen=True):
+    """Build it with `node_view`."""
+
+    name: str
+    pool: str
+    state: DeviceState
+    profile: Profile
+    labels: Labels
+    taints: tuple[Taint, ...]
+    allocatable: Resources
+    usable: bool
+    """If awake, it takes pods. If not, it could be woken and would take them then."""
+    blocker: Why | None
+    """Why it must not sleep, whatever runs on it."""
+    hold: Why | None
+    """Why it must be awake now."""
+    pods: tuple[PodView, ...]
+    workload: tuple[PodView, ...]
+    free: Resources
+    utilization: float
+    """The largest share of any resource that its workload requests."""
+    pin: Why | None
+    host_ports: tuple[HostPort, ...]
+    repels: tuple[PodTerm, ...]
+    shared_watts: float = 0
+    """Its share of what it depends on. A decision sets this and the next two."""
+    rack: int = 0
+    """Equal for nodes that depend on the same things."""
+    wait_seconds: float = 0
+    """How long those take to come up."""
+
+
+def node_view(
+    name: str,
+    allocatable: Resources,
+    pods: Sequence[PodView] = (),
+    *,
+    pool: str = "",
+    state: DeviceState = DeviceState(),  # noqa: B008 (frozen)
+    profile: Profile = ASSUMED_PROFILE,
+    labels: Labels | None = None,
+    taints: tuple[Taint, ...] = (),
+    usable: bool = True,
+    blocker: Why | None = None,
+    hold: Why | None = None,
+) -> NodeView:
+    """`pods` includes the daemons that the node will run once awake. `taints` leaves out those
+    that only say that it sleeps."""
+    free = dict(allocatable)
+    used: dict[str, int] = {}
+    workload = []
+    pin = None
+    ports: tuple[HostPort, ...] = ()
+    repels: tuple[PodTerm, ...] = ()
+    for pod in pods:
+        for resource, amount in pod.needs.requests:
+            free[resource] = free.get(resource, 0) - amount
+            if not pod.daemon:
+                used[resource] = used.get(resource, 0) + amount
+        ports += pod.needs.host_ports
+        repels += pod.needs.anti_affinity
+        if pod.daemon:
+            blocker = blocker or pod.pin
+        else:
+            workload.append(pod)
+            pin = pin or pod.pin
+    shares = [amount / (allocatable.get(resource) or amount) for resource, amount in used.items()]
+    return NodeView(
+        name=name,
+        pool=pool,
+        state=state,
+        profile=profile,
+        labels=labels or {},
+        taints=taints,
+        allocatable=allocatable,
+        usable=usable,
+        blocker=hold or blocker,
+        hold=hold,
+        pods=tuple(pods),
+        workload=tuple(workload),
+        free=free,
+        utilization=max(shares, default=0.0),
+        pin=pin,
+        host_ports=ports,
+        repels=repels,
+    )
+
+
+class Snapshot(Struct, frozen=True):
+    nodes: Collection[NodeView]
+    """Every node, since those outside the pools take pods too."""
+    pending: Sequence[PodView] = ()
+    """Unbound pods, oldest first, without daemons and gated pods."""
+    fresh: bool = True
+    """False when it may be out of date, which stops sleeping."""
+    patience_seconds: float = 30
+    """How long the scheduler may leave a pod pending beside a node that seems to fit it, before
+    the core concludes that it has misjudged the fit."""
+    events: Sequence[WorkEvent] = ()
+    """What happened to work since the last decision, oldest first."""
+    expected: Sequence["Expected"] = ()
+    tests: Sequence[NodeView] = ()
+    """Those of the nodes that a wake test has orders for."""
+    duties: Mapping[str, "Duty"] = {}
+    """By the node's name."""
+    bookings: Sequence["Booking"] = ()
+    equipment: Sequence[Equipment] = ()
+    wiring: Wiring | None = None
+    """Set if there is any equipment or dependency."""
+    signals: Mapping[str, Signal] = {}
+    """By the schedule's name."""
+    month_kwh: Mapping[str, float] = {}
+    """What each pool has used in this month."""
+    data: "Catalog | None" = None
+    """Set if there is any Dataset."""
+
+
+class Expected(Struct, frozen=True):
+    """Pods that are known to come, as from a CronJob. Their nodes are to be ready by then."""
+
+    at: float
+    pods: tuple[PodView, ...]
+    why: Why
+    pools: frozenset[str] | None = None
+    """Those whose nodes may be kept or woken for them. None stands for all."""
+
+
+class Duty(Struct, frozen=True):
+    """A reason to have one particular node awake."""
+
+    why: Why
+    floor: bool = False
+    """It neither waits its turn nor yields to a rule's cap."""
+
+
+class Booking(Struct, frozen=True):
+    key: str
+    pool: str
+    start: float
+    end: float
+    count: int = 0
+    names: tuple[str, ...] = ()
+    """Nodes and equipment, in place of a count."""
+    exclusive: bool = False
+    assigned: tuple[str, ...] = ()
+    """What the last plan gave it."""

@@ -1,0 +1,1 @@
+"""The stages that switch what nodes depend on, such as network switches and storage."""

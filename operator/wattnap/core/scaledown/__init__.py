@@ -1,0 +1,1 @@
+"""The stages that put nodes to sleep: empty nodes, drains, and nodes over a cap."""

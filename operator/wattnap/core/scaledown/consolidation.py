@@ -1,0 +1,206 @@
+"""Moves the pods of hungry nodes to thriftier ones in their pool, waking those if that pays.
+
+The moves are worked out afresh at every decision, so a restart loses none. A boot already under
+way costs nothing more, which makes a plan only better once begun. Pods move only to nodes that
+are thriftier, and no drain moves them back (see `savings.may_receive`), so they cannot circle.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.headroom import has_room_for
+from wattnap.core.model.constraints import Needs
+from wattnap.core.model.device import EVICTION_WINDOW_SECONDS, Phase
+from wattnap.core.model.policy import Strategy
+from wattnap.core.model.rank import BY_ENERGY, Placement, grades, rank, worst_first
+from wattnap.core.model.snapshot import NodeView
+from wattnap.core.model.wear import rested_at
+from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaledown.drain import evictions_left
+from wattnap.core.scaledown.emptiness import free_slots
+from wattnap.core.scaledown.move_costs import (
+    against_moving,
+    boot_joules,
+    eviction_joules,
+    shutdown_joules,
+)
+from wattnap.core.scaledown.reschedule import Moves, rehouse, restore
+from wattnap.core.scaledown.savings import cpu_ratio, running_watts, thriftier, used_cpus
+
+Steady = Mapping[str, tuple[float, int]]
+"""For each node whose pods could be moved, when it last gained one, and how many it has."""
+
+_INEFFICIENT = Why(Reason.INEFFICIENT, "its pods draw fewer watts on other nodes")
+WANTED = Why(Reason.CONSOLIDATION, "it is to take the pods of nodes that draw more")
+_READINESS = (Phase.AWAKE, Phase.WAKING, Phase.ASLEEP)
+
+
+@dataclass(slots=True)
+class _Batch:
+    sources: list[NodeView]
+    homes: dict[str, NodeView]
+    gain_joules: float
+
+
+def note_steady(draft: Draft, before: Steady) -> Steady:
+    """Return when each node whose pods could be moved last gained one, and how many it has."""
+    steady: dict[str, tuple[float, int]] = {}
+    for pool in filter(consolidates, draft.pools.values()):
+        for node in pool.phases[Phase.AWAKE]:
+            if node.workload and not node.pin:
+                since, pods = before.get(node.name, (draft.now, 0))
+                count = len(node.workload)
+                steady[node.name] = (draft.now if count > pods else since, count)
+    return steady
+
+
+def consolidate(draft: Draft, steady: Steady, moving: bool) -> bool:
+    """Begin the moves that pay, and return whether any drain is now moving pods."""
+    for pool in draft.pools.values() if steady else ():
+        if consolidates(pool) and not pool.policy.drain.repacks:
+            movable = [node for node in pool.phases[Phase.AWAKE] if node.name in steady]
+            if movable and (batch := _find(draft, pool, movable, steady)):
+                moving = _carry_out(draft, pool, batch, moving)
+    return moving
+
+
+def consolidates(pool: Pool) -> bool:
+    """Return whether the pool's policy lets pods be moved for the sake of watts."""
+    policy = pool.policy
+    wanted = policy.placement in BY_ENERGY and policy.drain.payback_seconds > 0
+    sleeps = policy.enforce and policy.sleep.strategy is not Strategy.NEVER
+    return wanted and sleeps and not pool.paused
+
+
+def repacks(pool: Pool) -> bool:
+    """Return whether the search for the cheapest set of nodes chooses the pool's drains."""
+    return pool.policy.drain.repacks and consolidates(pool)
+
+
+def _find(draft: Draft, pool: Pool, movable: list[NodeView], steady: Steady) -> _Batch | None:
+    homes = [n for phase in _READINESS for n in pool.phases[phase] if _can_host(draft, n)]
+    grade = grades(homes, Placement.ENERGY)
+    homes.sort(key=lambda n: (grade[n.name], _READINESS.index(n.state.phase), -n.utilization))
+    unlike = {rank(home, Placement.ENERGY): home for home in homes}.values()
+    sources = [
+        node
+        for node in movable
+        if any(thriftier(home, node) for home in unlike)
+        and _may_leave(draft, pool, node, steady[node.name][0])
+    ]
+    if not sources:
+        return None
+    sources.sort(key=lambda n: (worst_first(n, Placement.ENERGY), n.utilization, n.name))
+    # If the best nodes are not worth their boots, those in use may still have room.
+    in_use = [home for home in homes if home.workload or home.blocker]
+    return _best_batch(draft, pool, sources, homes) or _best_batch(draft, pool, sources, in_use)
+
+
+def _can_host(draft: Draft, node: NodeView) -> bool:
+    if not node.usable or node.name in draft.kept or node.free.get("cpu", 0) <= 0:
+        return False
+    if node.state.phase is Phase.ASLEEP:
+        return not (node.blocker or node.state.failures or draft.forbids(node))
+    return True
+
+
+def _may_leave(draft: Draft, pool: Pool, node: NodeView, steady_since: float) -> bool:
+    if not node.usable or node.blocker or node.name in draft.claimed or node.name in draft.kept:
+        return False
+    due = leaves_at(pool, node, steady_since)
+    draft.look_at(due)
+    return draft.now >= due and not against_moving(draft, node)
+
+
+def leaves_at(pool: Pool, node: NodeView, steady_since: float) -> float:
+    """Return when the node's timers let its pods be moved."""
+    sleep, state = pool.policy.sleep, node.state
+    due = max(
+        steady_since + sleep.timeout_seconds(node.profile),
+        state.woke_at + sleep.min_awake_seconds,
+        state.retry_at,
+        rested_at(state.shutdowns, sleep.cycles_per_day),
+    )
+    if state.evictions and state.woke_at > state.evictions[-1][0]:
+        # It was emptied, and has pods again: the scheduler may not put them where we expect.
+        due = max(due, state.evictions[-1][0] + EVICTION_WINDOW_SECONDS)
+    return due
+
+
+def _best_batch(
+    draft: Draft, pool: Pool, sources: list[NodeView], homes: list[NodeView]
+) -> _Batch | None:
+    """The run of sources, worst first, that gains most. Several may share the cost of one boot."""
+    budget, slots = evictions_left(draft, pool), max(free_slots(pool), 1)
+    awake = sum(node.usable for node in pool.phases[Phase.AWAKE])
+    tried: list[tuple[NodeView, Moves]] = []
+    homeless: set[Needs] = set()
+    used: dict[str, NodeView] = {}
+    best = None
+    for source in sources:
+        pods = source.workload
+        if source.name in used or len(pods) > budget or any(p.needs in homeless for p in pods):
+            continue
+        moves = rehouse(draft, source, homes, partial(thriftier, source=source))
+        if not isinstance(moves, list):
+            homeless.add(moves.needs)
+            continue
+        with_these = used | {home.name: home for home, _ in moves}
+        # Waking only some of the homes would cost their boots and move nothing.
+        if not has_room_for(pool.headroom, with_these.values(), draft.wanted):
+            restore(draft, (source,), moves)
+            continue
+        tried.append((source, moves))
+        used, budget = with_these, budget - len(pods)
+        homes = [home for home in homes if home is not source]
+        coming = sum(home.state.phase is not Phase.AWAKE for home in used.values())
+        gain = _gain_joules(tried, pool.policy.drain.payback_seconds, draft.now)
+        keeps_floor = awake + coming - len(tried) >= pool.policy.min_awake
+        if keeps_floor and gain > (best.gain_joules if best else 0):
+            best = _Batch([node for node, _ in tried], used, gain)
+        if best and len(tried) >= slots:
+            break
+    for source, moves in reversed(tried):
+        restore(draft, (source,), moves)
+    return best
+
+
+def _gain_joules(tried: list[tuple[NodeView, Moves]], payback_seconds: float, now: float) -> float:
+    saved_watts = cost = 0.0
+    homes: dict[str, tuple[NodeView, float]] = {}
+    for source, moves in tried:
+        saved_watts += running_watts(source, used_cpus(source))
+        cost += shutdown_joules(source) + eviction_joules(source, now)
+        for home, pod in moves:
+            added = dict(pod.needs.requests).get("cpu", 0) / 1000 * cpu_ratio(source, home)
+            homes[home.name] = home, homes.get(home.name, (home, 0))[1] + added
+    for home, added in homes.values():
+        saved_watts -= running_watts(home, used_cpus(home) + added)
+        if home.workload or home.blocker:
+            saved_watts += running_watts(home, used_cpus(home))
+        if home.state.phase is Phase.ASLEEP:
+            cost += boot_joules(home)
+    return saved_watts * payback_seconds - cost
+
+
+def _carry_out(draft: Draft, pool: Pool, batch: _Batch, moving: bool) -> bool:
+    # Room that other pods are about to take cannot be promised again.
+    unsettled = moving or any(not pod.unschedulable for pod in draft.snapshot.pending)
+    for name, home in batch.homes.items():
+        draft.claimed.add(name)
+        draft.kept[name] = WANTED
+        if home.state.phase is Phase.ASLEEP and not unsettled:
+            draft.wake(home, WANTED, capped=True)
+    leaving = batch.sources[: max(free_slots(pool), 0)]
+    ready = all(home.state.phase is Phase.AWAKE for home in batch.homes.values())
+    if unsettled or not ready or not leaving:
+        return moving
+    for source in leaving:
+        draft.sleep(source, _INEFFICIENT)
+    draft.plan.homes.update(batch.homes)
+    # The later stages must not count on these nodes.
+    awake = pool.phases[Phase.AWAKE]
+    awake[:] = [node for node in awake if node.name not in draft.plan.orders]
+    return True

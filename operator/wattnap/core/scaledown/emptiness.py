@@ -1,0 +1,136 @@
+"""Times how long nodes have been quiet, and puts the empty ones to sleep."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.model.device import Phase
+from wattnap.core.model.policy import UNLIMITED, Strategy
+from wattnap.core.model.rank import BY_ENERGY, steps, worst_first
+from wattnap.core.model.snapshot import NodeView
+from wattnap.core.model.wear import rested_at
+from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaleup.floors import MIN_AWAKE, NEVER
+
+SLEEP_LIMIT = Why(Reason.SLEEP_LIMIT, "maxConcurrentSleeps nodes are on their way down")
+_EMPTY = Why(Reason.EMPTY, "it was empty for the idle timeout")
+_CLAIMED = Why(Reason.PENDING_POD, "a pending pod fits on it")
+_WORN = Why(Reason.CYCLE_LIMIT, "it was shut down maxCyclesPerDay times in the last 24 hours")
+_MIN_AWAKE_TIME = Why(Reason.MIN_AWAKE_TIME, "it woke less than minAwakeTime ago")
+
+# A drain that failed for one of these is no reason to keep the node once it is empty.
+_ABOUT_PODS = frozenset(
+    (Reason.DISRUPTION_BUDGET, Reason.DRAIN_TIMEOUT, Reason.NO_ROOM, Reason.POD_ARRIVED)
+)
+
+
+@dataclass(slots=True)
+class Leftover:
+    """What the empty nodes of a pool leave for drains."""
+
+    pool: Pool
+    light: list[NodeView]
+    """Lightly used nodes whose timers have run out."""
+    above_floor: int
+    slots: int
+
+
+def sleep_empty(
+    draft: Draft, pool: Pool, spare_nodes: int, remembered: Mapping[str, tuple[float, int]]
+) -> Leftover:
+    policy, reasons = pool.policy, draft.plan.reasons
+    awake = [node for node in pool.phases[Phase.AWAKE] if node.usable]
+    if why := NEVER if policy.sleep.strategy is Strategy.NEVER else pool.paused:
+        reasons.update((node.name, why) for node in awake if not node.blocker)
+        return Leftover(pool, [], 0, 0)
+
+    due_empty: list[NodeView] = []
+    light: list[NodeView] = []
+    blocked_empty = 0
+    most_used = policy.drain.max_utilization
+    quiet = [node for node in awake if not node.pin and node.utilization <= most_used]
+    for node in quiet:
+        if node.blocker:
+            blocked_empty += not node.workload and node.name not in draft.claimed
+        elif why := _too_soon(draft, pool, node, remembered.get(node.name)):
+            reasons[node.name] = why
+            blocked_empty += why is _WORN and not node.workload
+        else:
+            (light if node.workload else due_empty).append(node)
+
+    above_floor = len(awake) - policy.min_awake
+    # A node that was in use a moment ago does not relieve a spare, or hovering load would cycle it.
+    surplus = len(due_empty) + blocked_empty - spare_nodes
+    slots = free_slots(pool)
+    if surplus > 0:
+        due_empty.sort(
+            key=lambda n: (worst_first(n, policy.placement), draft.quiet[n.name][0], n.name)
+        )
+        if policy.drain.repacks and policy.placement in BY_ENERGY and not spare_nodes:
+            # What is left makes up minAwake, and is not there to be filled.
+            due_empty.sort(key=lambda node: -steps(node.profile.idle_watts))
+    for index, node in enumerate(due_empty):
+        if index >= above_floor:
+            reasons[node.name] = MIN_AWAKE
+        elif index >= surplus:
+            reasons[node.name] = pool.advice.why
+        elif index >= slots:
+            reasons[node.name] = SLEEP_LIMIT
+        else:
+            draft.sleep(node, _EMPTY)
+    # Empty nodes that are still waiting have first call on the room above the floor.
+    taken = draft.claimed.union(draft.kept) if draft.kept else draft.claimed
+    waiting = sum(not n.workload and not n.blocker and n.name not in taken for n in quiet)
+    leaving = max(0, waiting - max(0, spare_nodes - blocked_empty))
+    return Leftover(pool, light, above_floor - leaving, free_slots(pool))
+
+
+def free_slots(pool: Pool) -> int:
+    """How many more nodes may start on their way down."""
+    if not pool.policy.enforce:
+        return UNLIMITED
+    draining = sum(not node.state.finishing for node in pool.phases[Phase.DRAINING])
+    return pool.policy.max_sleeps - draining - len(pool.phases[Phase.STOPPING]) - pool.sleeps
+
+
+def backing_off(draft: Draft, node: NodeView) -> bool:
+    """Whether a failure keeps it awake, even if no pod would have to be evicted."""
+    draft.look_at(node.state.retry_at)
+    return draft.now < node.state.retry_at and node.state.why.reason not in _ABOUT_PODS
+
+
+def note_filled(draft: Draft, remembered: Mapping[str, tuple[float, int]]) -> None:
+    quiet = draft.quiet
+    if filled := [
+        name
+        for name, (_, pods) in remembered.items()
+        if not pods and (name not in quiet or quiet[name][1])
+    ]:
+        draft.filled_at = {**draft.filled_at, **dict.fromkeys(filled, draft.now)}
+
+
+def _too_soon(
+    draft: Draft, pool: Pool, node: NodeView, before: tuple[float, int] | None
+) -> Why | None:
+    """Run the node's timer, which starts again when a pod arrives and when the last one leaves."""
+    now, sleep, state = draft.now, pool.policy.sleep, node.state
+    pods = len(node.workload)
+    since = before[0] if before and (pods == before[1] or 0 < pods < before[1]) else now
+    draft.quiet[node.name] = (since, pods)
+    if node.name in draft.claimed or node.name in draft.kept:
+        return draft.kept.get(node.name, _CLAIMED)
+    if now < state.retry_at and (backing_off(draft, node) or pods):
+        return state.why
+    if sleep.cycles_per_day and now < (rested := rested_at(state.shutdowns, sleep.cycles_per_day)):
+        draft.look_at(rested)
+        return _WORN
+    advised = None if pods else pool.advice.empty_seconds
+    idle_until = since + (sleep.timeout_seconds(node.profile) if advised is None else advised)
+    awake_until = state.woke_at + sleep.min_awake_seconds
+    if now >= idle_until and now >= awake_until:
+        return None
+    if idle_until < awake_until:
+        draft.look_at(awake_until)
+        return _MIN_AWAKE_TIME
+    draft.look_at(idle_until)
+    return pool.advice.timing

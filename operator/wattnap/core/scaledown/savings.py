@@ -1,0 +1,44 @@
+"""What moving pods between unlike machines does to the watts. Requests stand for CPU use."""
+
+from wattnap.core.model.rank import SAME_GRADE_STEPS, Placement, cpus, rank, steps
+from wattnap.core.model.snapshot import NodeView
+
+
+def used_cpus(node: NodeView) -> float:
+    return cpus(node) - node.free.get("cpu", 0) / 1000
+
+
+def running_watts(node: NodeView, busy_cpus: float) -> float:
+    """What it draws beyond its draw when off."""
+    return node.profile.watts_at(min(busy_cpus / cpus(node), 1)) - node.profile.off_watts
+
+
+def cpu_ratio(source: NodeView, home: NodeView) -> float:
+    """The CPUs that the home needs for the work of one of the source's."""
+    ours, theirs = source.profile.speed, home.profile.speed
+    return ours / theirs if ours and theirs else 1
+
+
+def thriftier(home: NodeView, source: NodeView) -> bool:
+    """Whether the home ranks better, and clearly needs fewer watts for the same work."""
+    if home.profile is source.profile and cpus(home) == cpus(source):
+        return False
+    if not (home.profile.trusted and source.profile.trusted):
+        return False
+    ratio = _watts_per_cpu(source) / (_watts_per_cpu(home) * cpu_ratio(source, home))
+    clearly = ratio > 1 and steps(ratio) > SAME_GRADE_STEPS
+    return clearly and rank(home, Placement.ENERGY) < rank(source, Placement.ENERGY)
+
+
+def may_receive(home: NodeView, source: NodeView) -> bool:
+    """A drain fills a hungrier node only if that saves watts and consolidation cannot undo it."""
+    if not thriftier(source, home):
+        return True
+    before = used_cpus(home)
+    after = before + used_cpus(source) * cpu_ratio(source, home)
+    added = running_watts(home, after) - running_watts(home, before)
+    return bool(home.pin or home.blocker) and added < running_watts(source, used_cpus(source))
+
+
+def _watts_per_cpu(node: NodeView) -> float:
+    return running_watts(node, cpus(node)) / cpus(node)

@@ -1,0 +1,54 @@
+"""Notices when the scheduler disagrees with the core about where a pod fits.
+
+The core cannot know every plugin and every constraint. If a pod stays pending beside nodes that
+seem to fit it, those nodes are barred for it and one other is tried. If that was already the
+result of a wake, the next try comes only after a back-off. The pods of one owner share a doubt,
+so each further try costs one wake, however many replicas there are.
+
+A node that was woken for a pod, and that once awake could not take it even if it were empty, is
+barred in the same way.
+"""
+
+import math
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wattnap.core.model.constraints import Needs
+
+Kin = tuple[Needs, int, str | None]
+"""Pods with the same needs and priority, and once they are in doubt, the same owner."""
+
+_FIRST_BACKOFF_SECONDS = 300
+_LONGEST_BACKOFF_SECONDS = 6 * 3600
+
+
+class Doubt(Struct, frozen=True):
+    witness: str
+    """The UID of the oldest of the pods. Once it has gone, the doubt is dropped."""
+    fits_since: float = math.inf
+    """Since when it has seemed to fit on a node that is awake."""
+    barred: frozenset[str] = frozenset()
+    woke: bool = False
+    strikes: int = 0
+    retry_at: float = -math.inf
+    awaited: frozenset[str] = frozenset()
+    """The nodes that are being woken for the pods."""
+
+    def disappointed(self, nodes: frozenset[str], now: float) -> "Doubt":
+        """These nodes woke, and turned out not to be what they had seemed while they slept."""
+        doubt = replace(self, barred=self.barred | nodes, awaited=self.awaited - nodes, woke=False)
+        # One node may have lost a device. A second one points to something that all have.
+        return doubt._backed_off(now) if self.barred else doubt
+
+    def confirmed(self, seeming_homes: frozenset[str], now: float) -> "Doubt":
+        doubt = replace(self, barred=self.barred | seeming_homes, fits_since=math.inf, woke=False)
+        return doubt._backed_off(now) if self.woke else doubt
+
+    def exhausted(self, now: float) -> "Doubt":
+        """Every node was tried. The cause may pass, so they are tried again later."""
+        return replace(self, barred=frozenset())._backed_off(now)
+
+    def _backed_off(self, now: float) -> "Doubt":
+        pause = min(_FIRST_BACKOFF_SECONDS * 2**self.strikes, _LONGEST_BACKOFF_SECONDS)
+        return replace(self, strikes=self.strikes + 1, retry_at=now + pause)

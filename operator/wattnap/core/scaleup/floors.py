@@ -1,0 +1,82 @@
+"""Wakes the nodes that must be awake whatever is pending: held, released, floor and spare."""
+
+from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.model.device import Phase
+from wattnap.core.model.policy import Strategy
+from wattnap.core.model.rank import BY_ENERGY, Evidence, Placement, Rank, rank, steps
+from wattnap.core.model.snapshot import NodeView
+from wattnap.core.reasons import Reason, Why
+
+NEVER = Why(Reason.STRATEGY_NEVER, "the policy's strategy is Never")
+MIN_AWAKE = Why(Reason.MIN_AWAKE, "the pool needs it for minAwake")
+UNMANAGED = Why(Reason.UNMANAGED, "no pool in Enforce mode manages it")
+
+NOT_AWAKE = (Phase.DRAINING, Phase.STOPPING, Phase.ASLEEP, Phase.WAKING, Phase.FAILED)
+SOONEST_FIRST = (Phase.DRAINING, Phase.ASLEEP, Phase.STOPPING)
+READIEST_FIRST = (Phase.AWAKE, Phase.WAKING, *SOONEST_FIRST)
+
+
+def wake_cost(placement: Placement, node: NodeView) -> tuple[bool, int, Rank]:
+    """Healthy before blocked (as by a silent BMC), reliable before doubtful, then by rank."""
+    return node.blocker is not None, node.state.failures, rank(node, placement)
+
+
+def wake_price(draft: Draft, node: NodeView, cpu_per_worth: float) -> tuple[bool, int, Rank]:
+    """What waking a node costs for each pod that it takes. Under Energy that is in watts, so a
+    node pays for the CPUs that those pods leave stranded."""
+    placement = draft.pools[node.pool].policy.placement
+    blocked, failures, place = wake_cost(placement, node)
+    if placement in BY_ENERGY and place[0] != Evidence.NONE:
+        place = place[0], place[1] + steps(cpu_per_worth), *place[2:]
+    return blocked, failures, place
+
+
+def wake_rank(draft: Draft, node: NodeView) -> tuple[tuple[bool, int, Rank], float, str]:
+    """The cheapest first, and of those the longest asleep, to share wear."""
+    return wake_cost(draft.pools[node.pool].policy.placement, node), node.state.since, node.name
+
+
+def wake_required(draft: Draft, pool: Pool) -> None:
+    released = None if pool.policy.enforce else UNMANAGED
+    for phase in NOT_AWAKE:
+        nodes = pool.phases[phase]
+        if nodes and not released and phase is not Phase.DRAINING:
+            nodes = [node for node in nodes if node.hold or node.workload]
+        for node in nodes:
+            if why := node.hold or (None if released is None or node.state.cycling else released):
+                draft.wake(node, why)
+            elif phase is Phase.DRAINING:
+                pin = None if node.state.finishing else node.pin
+                if why := pool.paused or node.blocker or pin:
+                    draft.wake(node, why)
+            elif node.workload and phase is Phase.ASLEEP:
+                pod = node.workload[0]
+                draft.wake(node, Why(Reason.BOUND_POD, f"pod {pod.key} is bound to it"))
+
+
+def wake_reserve(draft: Draft, pool: Pool, spare_nodes: int) -> None:
+    """Make up the floor and the spares, counting the nodes that are on their way."""
+    if pool.policy.sleep.strategy is Strategy.NEVER:
+        for phase in (*SOONEST_FIRST, Phase.FAILED):
+            for node in sorted(pool.phases[phase], key=lambda node: wake_rank(draft, node)):
+                draft.wake(node, NEVER, capped=True)
+    if not (pool.policy.min_awake or spare_nodes):
+        return
+    up = [n for phase in (Phase.AWAKE, Phase.WAKING) for n in pool.phases[phase] if n.usable]
+    down: list[NodeView] = []
+    for phase in SOONEST_FIRST:
+        for node in pool.phases[phase]:
+            if node.usable:
+                (up if node.name in draft.wanted else down).append(node)
+    floor_short = pool.policy.min_awake - len(up)
+    spare_short = spare_nodes - sum(not n.workload and n.name not in draft.claimed for n in up)
+    if floor_short <= 0 and spare_short <= 0:
+        return
+    down.sort(key=lambda node: (SOONEST_FIRST.index(node.state.phase), wake_rank(draft, node)))
+    for node in down:
+        if floor_short > 0 or (spare_short > 0 and not node.workload):
+            draft.wake(
+                node, MIN_AWAKE if floor_short > 0 else pool.advice.why, capped=floor_short <= 0
+            )
+            floor_short -= 1
+            spare_short -= not node.workload

@@ -1,0 +1,89 @@
+"""What a cluster needs of sleeping nodes, apart from room for pods, and when to stop sleeping."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from wattnap.core.framework.cycle import Draft
+from wattnap.core.model.device import Phase
+from wattnap.core.model.policy import PoolPolicy
+from wattnap.core.model.snapshot import Duty, Expected, NodeView
+from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaleup.floors import READIEST_FIRST, wake_cost
+
+ZONE = "topology.kubernetes.io/zone"
+BRAKE_WINDOW_SECONDS = 3600
+
+_TURN_SHARE = 0.1
+_OVERSLEPT = Duty(Why(Reason.MAX_SLEEP_TIME, "it has slept for the pool's maxSleepTime"))
+
+
+def serve_duties(draft: Draft) -> None:
+    """Keep or wake each node that has a duty. Those that can wait take turns, under the caps."""
+    duties = draft.snapshot.duties
+    for pool in draft.pools.values():
+        nodes = [node for each in pool.phases.values() for node in each]
+        turns = math.ceil(_TURN_SHARE * len(nodes)) - len(pool.phases[Phase.WAKING]) - pool.wakes
+        for node in sorted((n for n in nodes if n.name in duties), key=lambda n: n.state.since):
+            duty = duties[node.name]
+            draft.kept[node.name] = duty.why
+            if duty.floor:
+                draft.exempt.add(node.name)
+            asleep = node.state.phase is Phase.ASLEEP
+            if node.state.phase is Phase.AWAKE or (asleep and turns <= 0 and not duty.floor):
+                continue
+            draft.wake(node, duty.why, capped=not duty.floor)
+            turns -= asleep
+
+
+def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[str, Duty]]:
+    """The nodes that make up each zone's floor: those that would be the last to sleep anyway."""
+    if not policy.upkeep.min_per_zone:
+        return
+    zones: dict[str, list[NodeView]] = {}
+    for node in nodes:
+        if node.usable and ZONE in node.labels:
+            zones.setdefault(node.labels[ZONE], []).append(node)
+    for zone, members in zones.items():
+        members.sort(
+            key=lambda n: (
+                READIEST_FIRST.index(n.state.phase),
+                not n.pin,
+                -n.utilization,
+                wake_cost(policy.placement, n),
+                n.name,
+            )
+        )
+        duty = Duty(Why(Reason.MIN_AWAKE, f"the zone {zone} needs it for minAwakePerZone"), True)
+        yield from ((node.name, duty) for node in members[: policy.upkeep.min_per_zone])
+
+
+def overslept(
+    nodes: Iterable[NodeView], policy: PoolPolicy, now: float
+) -> Iterator[tuple[str, Duty]]:
+    """A kubelet renews its certificate only while it runs. Once such a node is up, the one that
+    has idled longest sleeps in its place, which evens out wear."""
+    for node in nodes:
+        due = node.state.since + policy.upkeep.max_sleep_seconds
+        if node.state.phase is Phase.ASLEEP and node.usable and now >= due:
+            yield node.name, _OVERSLEPT
+
+
+def brake(
+    nodes: Collection[NodeView], died_at: Mapping[str, float], policy: PoolPolicy, now: float
+) -> Why | None:
+    """Many failures at once have a common cause, and a node that sleeps may not come back."""
+    recent = now - BRAKE_WINDOW_SECONDS
+    unbooted = [n for n in nodes if n.state.why.reason is Reason.BOOT_TIMEOUT and n.state.fenced]
+    failed = sum(node.state.since > recent for node in unbooted)
+    died = sum(died_at.get(node.name, recent) > recent for node in nodes)
+    if failed + died < policy.upkeep.brake_at:
+        return None
+    return Why(Reason.BRAKE, f"in the last hour {failed} nodes failed to wake and {died} died")
+
+
+def replacements(dead: Iterable[NodeView], now: float) -> Iterator[Expected]:
+    """The pods of a dead node start again elsewhere once evicted, so a boot can begin now."""
+    for node in dead:
+        if pods := tuple(pod for pod in node.workload if pod.owner and not pod.terminating):
+            why = Why(Reason.EXPECTED_POD, f"it is to take the pods of {node.name}, which is down")
+            yield Expected(now, pods, why)

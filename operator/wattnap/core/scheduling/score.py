@@ -1,0 +1,34 @@
+"""The strict order in which the extender fills nodes, for the operator and the replay alike."""
+
+from collections.abc import Collection
+
+from wattnap.core.model.policy import Policy, PoolPolicy, Strategy
+from wattnap.core.model.rank import Placement, grades
+from wattnap.core.model.snapshot import NodeView
+
+Preference = tuple[bool, int, bool, float]
+"""Lower is better."""
+
+
+def grading(policy: PoolPolicy) -> tuple[Placement, bool]:
+    """The arguments of `grades` for a pool."""
+    return policy.placement, policy.sleep.strategy is Strategy.NEVER
+
+
+def steered_grades(nodes: Collection[NodeView], policy: Policy) -> dict[str, int]:
+    """For the nodes of enforced pools. Pools with the same placement are graded together."""
+    by_placement: dict[tuple[Placement, bool], list[NodeView]] = {}
+    for node in nodes:
+        if (pool := policy.get(node.pool)) and pool.enforce:
+            by_placement.setdefault(grading(pool), []).append(node)
+    graded: dict[str, int] = {}
+    for how, alike in by_placement.items():
+        graded |= grades(alike, *how)
+    return graded
+
+
+def preference(node: NodeView, grade: int, avoided: bool, added_share: float = 0) -> Preference:
+    """The best grade, and in it the fullest node. `added_share` is what its view lacks so far."""
+    shunned = avoided or any(taint.effect == "PreferNoSchedule" for taint in node.taints)
+    could_sleep = not (node.workload or node.blocker or added_share)
+    return shunned, grade, could_sleep, -node.utilization - added_share

@@ -1,0 +1,1 @@
+"""Reads other programs' files: CSV inventories, SPECpower results and `hdfs fsck` output."""

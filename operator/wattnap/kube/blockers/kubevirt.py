@@ -1,0 +1,76 @@
+"""Reads from KubeVirt's resources what the eviction of a virtual machine's pod would do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from wattnap.kube.types.objects import Condition, Fields, Object
+from wattnap.kube.types.pods import Pod
+
+INSTANCES = "/apis/kubevirt.io/v1/virtualmachineinstances"
+INSTALLATIONS = "/apis/kubevirt.io/v1/kubevirts"
+ROLE = "kubevirt.io"
+LAUNCHER = {ROLE: "virt-launcher"}
+MIGRATING_STRATEGIES = ("LiveMigrate", "LiveMigrateIfPossible")
+
+_DOMAIN = "kubevirt.io/domain"
+
+
+def is_launcher(labels: Mapping[str, str]) -> bool:
+    return labels.get(ROLE) == LAUNCHER[ROLE]
+
+
+class Eviction(Fields):
+    eviction_strategy: str | None = None
+
+
+class InstanceStatus(Fields):
+    node_name: str = ""
+    evacuation_node_name: str = ""
+    conditions: tuple[Condition, ...] | None = None
+
+
+class Instance(Object):
+    """A VirtualMachineInstance."""
+
+    spec: Eviction = msgspec.field(default_factory=Eviction)
+    status: InstanceStatus = msgspec.field(default_factory=InstanceStatus)
+
+    @property
+    def migratable(self) -> bool:
+        conditions = self.status.conditions or ()
+        return any(c.type == "LiveMigratable" and c.status == "True" for c in conditions)
+
+
+class InstallationSpec(Fields):
+    configuration: Eviction = msgspec.field(default_factory=Eviction)
+
+
+class Installation(Object):
+    """The resource of the kind KubeVirt, which holds the cluster's defaults."""
+
+    spec: InstallationSpec = msgspec.field(default_factory=InstallationSpec)
+
+
+@dataclass(frozen=True)
+class VirtualMachines:
+    instances: Mapping[str, Instance] = field(default_factory=dict)
+    installations: Mapping[str, Installation] = field(default_factory=dict)
+
+    def instance_of(self, pod: Pod) -> Instance | None:
+        meta = pod.metadata
+        return self.instances.get(f"{meta.namespace}/{meta.annotations.get(_DOMAIN)}")
+
+    def strategy_of(self, instance: Instance) -> str:
+        """Return the instance's evictionStrategy, or else the cluster's."""
+        if own := instance.spec.eviction_strategy:
+            return own
+        found = {each.spec.configuration.eviction_strategy for each in self.installations.values()}
+        return (found.pop() if len(found) == 1 else None) or "None"
+
+    def awaits_request(self, pod: Pod) -> bool:
+        """Whether the pod runs its virtual machine, and nobody has asked that one to leave yet."""
+        instance, node = self.instance_of(pod), pod.spec.node_name
+        status = instance.status if instance else InstanceStatus()
+        return status.node_name == node != status.evacuation_node_name

@@ -1,0 +1,77 @@
+"""What a BlockerRule is given: a pod or a node, and what is known about the cluster around it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from wattnap.core.model.constraints import Needs
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.blockers.budgets import Budgets
+from wattnap.kube.blockers.kubevirt import VirtualMachines
+from wattnap.kube.blockers.longhorn import ByNode
+from wattnap.kube.blockers.pod_policy import CAUTIOUS, PodPolicy
+from wattnap.kube.convert.volumes import Storage
+from wattnap.kube.types.objects import Node, Object
+from wattnap.kube.types.pods import Pod
+
+
+@dataclass
+class Facts:
+    """The other objects that the rules read. By default there are none."""
+
+    jobs: Mapping[str, Object] = field(default_factory=dict)
+    budgets: Budgets = field(default_factory=Budgets)
+    machines: VirtualMachines = field(default_factory=VirtualMachines)
+    longhorn_replicas: ByNode = field(default_factory=ByNode)
+    longhorn_volumes: ByNode = field(default_factory=ByNode)
+    longhorn_known: bool = False
+    """Whether Longhorn's Replicas could be listed."""
+
+
+NO_FACTS = Facts()
+
+
+class Situation(Struct, frozen=True):
+    """What the pods of one node have in common."""
+
+    policy: PodPolicy = CAUTIOUS
+    leaving: bool = False
+    """Wattnap has begun to take the node out of service. A rule must then disregard whatever the
+    drain itself may have caused."""
+    evicting: bool = False
+    """A drain has begun to move the node's pods, having found no blocker among them."""
+    window_opens_at: float | None = None
+    """When the next of the policy's windows opens. None while evictions are allowed."""
+
+
+class PodSubject(Struct):
+    pod: Pod
+    needs: Needs
+    storage: Storage
+    facts: Facts
+    situation: Situation
+    now: float
+    kept_by: str = ""
+    """The rule of drain.pods that says Keep, if that is the first to match."""
+    look_again_at: float = math.inf
+    """A rule lowers this if it will find a blocker later though nothing changes."""
+
+    @property
+    def standard(self) -> bool:
+        return self.situation.policy.standard
+
+    @property
+    def terminating(self) -> bool:
+        return self.pod.metadata.deletion_timestamp is not None
+
+    def why(self, reason: Reason, predicate: str) -> Why:
+        return Why(reason, f"pod {self.pod.metadata.key} {predicate}")
+
+
+class NodeSubject(Struct, frozen=True):
+    node: Node
+    facts: Facts
+    leaving: bool = False
+    pods: Sequence[Pod] = ()

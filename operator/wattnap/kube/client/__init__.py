@@ -1,0 +1,1 @@
+"""Requests to the API server: reads, watches, the Lease, Events and patches."""

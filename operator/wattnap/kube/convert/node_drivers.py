@@ -1,0 +1,114 @@
+"""What the CSI and DRA drivers offer on each node, and how much of that is taken."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
+
+from wattnap.core.model.constraints import DEVICES, VOLUMES
+from wattnap.core.model.snapshot import PodView
+from wattnap.kube.convert.csi import Attachment, Capacities, CsiNode, StorageCapacity
+from wattnap.kube.convert.devices import count_devices, devices_in
+from wattnap.kube.types.dra import DeviceId, ResourceClaim, ResourceSlice
+from wattnap.kube.types.objects import Node
+
+T = TypeVar("T", Attachment, ResourceSlice)
+
+
+class NodeDrivers:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
+        self._changed: set[str] = set()
+        self._limits: dict[str, dict[str, int]] = {}
+        self._attachments: dict[str, dict[str, Attachment]] = {}
+        self._slices: dict[str, dict[str, ResourceSlice]] = {}
+        """These two are by node, and then by key."""
+        self._uncountable: dict[str, str] = {}
+        """The driver of each ResourceSlice whose devices cannot simply be counted."""
+        self._pool_nodes: dict[tuple[str, str], str] = {}
+        self._allocated: Counter[DeviceId] = Counter()
+        self._capacities: dict[str, StorageCapacity] = {}
+        self._capacities_changed = False
+        self._capacity_index = Capacities()
+
+    def offers(self, node: Node) -> dict[str, int]:
+        """Its attach limits, storage capacities and devices, as its drivers report them now."""
+        name, labels = node.metadata.name, node.metadata.labels
+        offers = self._limits.get(name, {}) | self._capacity_index.on(labels)
+        return offers | count_devices(self._devices_on(name)) if name in self._slices else offers
+
+    def attachments(self, node: str) -> Collection[Attachment]:
+        return self._attachments.get(node, {}).values()
+
+    def held_without_pod(
+        self, node: str, pods: Iterable[PodView], volumes_of_pods: Collection[str]
+    ) -> Counter[str]:
+        """The attachments and the allocated devices that the needs of the node's pods leave out,
+        such as a volume that is still being detached, or a device that several pods share."""
+        held = count_devices(each for each in self._devices_on(node) if self._allocated[each])
+        for pod in pods:
+            if wanted := pod.needs.from_drivers:
+                held.subtract({key: n for key, n in wanted.counts if key.startswith(DEVICES)})
+        for each in self.attachments(node):
+            if (name := each.spec.source.persistent_volume_name) and name not in volumes_of_pods:
+                held[VOLUMES + each.spec.attacher] += 1
+        return +held
+
+    def uncountable(self) -> frozenset[str]:
+        return frozenset(self._uncountable.values())
+
+    def take_changed_nodes(self) -> set[str]:
+        changed, self._changed = self._changed, set()
+        if self._capacities_changed:
+            before, after = self._capacity_index, Capacities(self._capacities.values())
+            self._capacities_changed, self._capacity_index = False, after
+            labelled = ((name, node.metadata.labels) for name, node in self._nodes.items())
+            changed.update(name for name, has in labelled if before.on(has) != after.on(has))
+        return changed
+
+    def on_csi_node(self, old: CsiNode | None, new: CsiNode | None) -> str | None:
+        """Returns the node's name if its drivers have changed."""
+        limits, name = new.limits if new else {}, it.metadata.name if (it := new or old) else ""
+        before = self._limits.pop(name, {})
+        if limits:
+            self._limits[name] = limits
+        if limits == before:
+            return None
+        self._changed.add(name)
+        return name
+
+    def on_attachment(self, old: Attachment | None, new: Attachment | None) -> None:
+        self._file(self._attachments, old, new)
+
+    def on_capacity(self, old: StorageCapacity | None, new: StorageCapacity | None) -> None:
+        if old:
+            del self._capacities[old.metadata.key]
+        if new:
+            self._capacities[new.metadata.key] = new
+        self._capacities_changed = True
+
+    def on_slice(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        self._file(self._slices, old, new)
+        if old:
+            self._uncountable.pop(old.metadata.key, None)
+        if new:
+            self._pool_nodes[new.spec.driver, new.spec.pool.name] = new.spec.node_name
+            if not (new.spec.node_name and new.plain):
+                self._uncountable[new.metadata.key] = new.spec.driver
+
+    def on_resource_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        before, after = old.held if old else [], new.held if new else []
+        if before != after:
+            self._allocated.subtract(before)
+            self._allocated.update(after)
+            self._changed.update(self._pool_nodes.get(each[:2], "") for each in before + after)
+
+    def _devices_on(self, node: str) -> set[DeviceId]:
+        return devices_in(self._slices[node].values()) if node in self._slices else set()
+
+    def _file(self, by_node: dict[str, dict[str, T]], old: T | None, new: T | None) -> None:
+        if old:
+            del by_node[old.spec.node_name][old.metadata.key]
+            self._changed.add(old.spec.node_name)
+        if new:
+            by_node.setdefault(new.spec.node_name, {})[new.metadata.key] = new
+            self._changed.add(new.spec.node_name)

@@ -1,0 +1,64 @@
+"""What a Node's own fields say about its fitness to run pods and to sleep."""
+
+from wattnap.core.model.constraints import Requests, Taint
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.client.node_marks import HOLD, OUR_TAINTS
+from wattnap.kube.convert.requests import amounts
+from wattnap.kube.types.objects import Node
+
+# A node has these while it is off or starting, and loses them by itself.
+_STARTING_TAINTS = (
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "readiness.k8s.io/",
+    "cni.istio.io/not-ready",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+)
+# Cilium and several CSI drivers end the key of their startup taint like this.
+_AGENT_NOT_READY = "/agent-not-ready"
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
+def hold(node: Node) -> Why | None:
+    note = node.metadata.annotations.get(HOLD)
+    if note is None:
+        return None
+    return Why(Reason.HELD, f"it is held awake until `wattnap release`: {note[:200]}")
+
+
+def _is_startup_taint(key: str, named: tuple[str, ...]) -> bool:
+    """`named` holds the prefixes that the node's pool adds to the well-known ones."""
+    return key.startswith(_STARTING_TAINTS + named) or key.endswith(_AGENT_NOT_READY)
+
+
+def is_starting(node: Node) -> bool:
+    return any(_is_startup_taint(taint.key, ()) for taint in node.spec.taints)
+
+
+def startup_keys(node: Node, named: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(t.key for t in node.spec.taints if _is_startup_taint(t.key, named))
+
+
+def taint_keys(node: Node) -> frozenset[str]:
+    """The keys of the taints, other than Wattnap's and a cordon's, that keep pods away."""
+    taints = lasting_taints(node, awake=True)
+    return frozenset(taint.key for taint in taints if taint.effect != "PreferNoSchedule")
+
+
+def lasting_taints(node: Node, *, awake: bool, named: tuple[str, ...] = ()) -> tuple[Taint, ...]:
+    """The taints that pods will face. Cordons are judged apart, as their taint lags."""
+    return tuple(
+        Taint(taint.key, taint.value, taint.effect)
+        for taint in node.spec.taints
+        if taint.key not in (*OUR_TAINTS, CORDON.key)
+        and (awake or not _is_startup_taint(taint.key, named))
+    )
+
+
+def extended_resources(node: Node) -> Requests:
+    allocatable = amounts(node.status.allocatable)
+    return tuple(sorted((name, n) for name, n in allocatable.items() if "/" in name and n > 0))

@@ -1,0 +1,1 @@
+"""The fields of Kubernetes objects that Wattnap reads, as msgspec structs."""

@@ -1,0 +1,202 @@
+"""The fields of Pods and DaemonSets that Wattnap reads."""
+
+from datetime import datetime
+
+from msgspec import field
+
+from wattnap.kube.types.objects import (
+    ClaimSpec,
+    Condition,
+    Fields,
+    LabelSelector,
+    Meta,
+    Named,
+    NodeSelector,
+    Object,
+    Resources,
+)
+
+PODS = "/api/v1/pods"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+"""The field selector for pods that hold, or want, room on a node."""
+
+
+class Port(Fields):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Fields):
+    name: str = ""
+    resources: Resources | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class Toleration(Fields):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class NodeAffinity(Fields):
+    required: NodeSelector | None = field(
+        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class PodTerm(Fields):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class WeightedTerm(Fields):
+    pod_affinity_term: PodTerm
+
+
+class PodAffinity(Fields):
+    preferred: tuple[WeightedTerm, ...] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+    required: tuple[PodTerm, ...] = field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(Fields):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class Spread(Fields):
+    topology_key: str
+    max_skew: int
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class ClaimSource(Fields):
+    claim_name: str
+
+
+class EmptyDir(Fields):
+    medium: str = ""
+
+
+class ClaimTemplate(Fields):
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+
+
+class Ephemeral(Fields):
+    volume_claim_template: ClaimTemplate = field(default_factory=ClaimTemplate)
+
+
+class Volume(Fields):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Ephemeral | None = None
+    empty_dir: EmptyDir | None = None
+    host_path: Named | None = None
+    projected: Named | None = None
+    config_map: Named | None = None
+    secret: Named | None = None
+    downward_api: Named | None = field(default=None, name="downwardAPI")
+    nfs: Named | None = None
+    image: Named | None = None
+    csi: Named | None = None
+
+
+class PodClaim(Fields):
+    """One of a pod's ResourceClaims, in its spec or in its status."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class Gate(Fields):
+    name: str
+
+
+class PodSpec(Fields):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    restart_policy: str = "Always"
+    host_network: bool = False
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, str] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
+    runtime_class_name: str = ""
+    scheduling_gates: tuple[Gate, ...] = ()
+    active_deadline_seconds: int | None = None
+
+
+class ContainerStatus(Fields):
+    name: str = ""
+    resources: Resources | None = None
+
+
+class PodStatus(Fields):
+    phase: str = "Pending"
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+
+
+class Pod(Object):
+    spec: PodSpec
+    status: PodStatus = field(default_factory=PodStatus)
+
+    @property
+    def unschedulable(self) -> bool:
+        return any(
+            c.type == "PodScheduled" and c.reason == "Unschedulable" for c in self.status.conditions
+        )
+
+
+class Template(Fields):
+    spec: PodSpec
+    metadata: Meta = field(default_factory=Meta)
+
+
+class UpdateStrategy(Fields):
+    type: str = "RollingUpdate"
+
+
+class DaemonSetSpec(Fields):
+    template: Template
+    update_strategy: UpdateStrategy = field(default_factory=UpdateStrategy)
+
+
+class DaemonSetStatus(Fields):
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
+    number_available: int = 0
+
+
+class DaemonSet(Object):
+    spec: DaemonSetSpec
+    status: DaemonSetStatus = field(default_factory=DaemonSetStatus)

@@ -1,1 +1,0 @@
-"""The running operator: it feeds the core from the cluster and carries its plans out."""

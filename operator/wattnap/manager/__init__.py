@@ -1,0 +1,1 @@
+"""The operator's process: leader election, probes, kopf and the control loop."""

@@ -1,0 +1,243 @@
+"""The control loop: on every change, one decision for the cluster and one step for each device.
+
+A pass never awaits. It reads one consistent picture, and hands all I/O to tasks.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from wattnap.api.v1alpha1.booking import BOOKING
+from wattnap.api.v1alpha1.dataset import DATASET
+from wattnap.controllers.data.controller import Datasets
+from wattnap.controllers.demand.bookings import Bookings
+from wattnap.controllers.demand.deferral import Deferrer
+from wattnap.controllers.forecast.controller import Forecaster
+from wattnap.controllers.health.controller import Caretaker
+from wattnap.controllers.metering.controller import Learner
+from wattnap.controllers.metrics.registry import Metrics
+from wattnap.controllers.metrics.resources import StatusMetrics
+from wattnap.controllers.placement.controller import Steerer
+from wattnap.controllers.power.controller import Stepper
+from wattnap.controllers.power.executor import Executor
+from wattnap.controllers.power.node_marks import Marker
+from wattnap.controllers.rules.controller import Governor
+from wattnap.controllers.rules.webhooks import Webhooks
+from wattnap.controllers.schedules.controller import Schedules
+from wattnap.controllers.state.cluster import Fleet
+from wattnap.controllers.state.driver_poller import Access
+from wattnap.controllers.state.equipment import equipment_view
+from wattnap.controllers.status.pools import Reporter
+from wattnap.controllers.status.recorder import Announcer
+from wattnap.controllers.status.wake_latency import Waits
+from wattnap.core.decide import decide
+from wattnap.core.model.device import Phase
+from wattnap.core.model.plan import Memory
+from wattnap.core.model.policy import Sleep
+from wattnap.core.model.snapshot import Snapshot
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.cache import Cache
+from wattnap.kube.client.events import Events
+from wattnap.kube.client.lease import Lease
+from wattnap.kube.client.rest import Client
+
+log = logging.getLogger(__name__)
+
+_BROKEN = Why(Reason.CHECK_FAILED, "the operator has hit an error; see its log")
+_COMPLAINT_SECONDS = 60
+_TICK_SECONDS = 5
+_NODES_PER_TICK_SECOND = 60
+_LONGEST_TICK_SECONDS = 15
+"""With nothing to do, a large cluster is looked at less often. Any change still starts a pass."""
+_LEAST_PAUSE_SECONDS = 0.02
+_STUCK_SECONDS = 300
+
+
+class Loop:
+    def __init__(
+        self, client: Client, lease: Lease, access: Access, metrics: Metrics, own_node: str
+    ) -> None:
+        self._changed = asyncio.Event()
+        nudge = self._changed.set
+        self.cache = Cache(client, nudge)
+        self._lease = lease
+        self._metrics = metrics
+        self._fleet = Fleet(self.cache, access, own_node, nudge)
+        self._events = Events(client)
+        self._announcer = Announcer(
+            self._events, metrics, self.cache, lambda pool: self._reporter.months.get(pool)
+        )
+        self._datasets = Datasets(client, self.cache, self._fleet)
+        executor = Executor(
+            client,
+            self.cache,
+            lease,
+            self._announcer,
+            self._datasets.objection,
+            nudge,
+            self._fleet.blockers,
+        )
+        self._stepper = Stepper(self._fleet, self.cache, executor)
+        self._governor = Governor(self.cache, self._events, Webhooks(access))
+        self._bookings = Bookings(self.cache)
+        self._marker = Marker(client, nudge)
+        self._caretaker = Caretaker(client, self.cache, self._fleet, self._marker, self._events)
+        self._reporter: Reporter = Reporter(client, self.cache, access.poll_seconds, nudge)
+        self.steerer = Steerer(self.cache.nodes.items)
+        self._schedules = Schedules(
+            client, self.cache, self._fleet, lease.namespace, access.hosts.allows, nudge
+        )
+        self._learner = Learner(client, self.cache, self._fleet, access, nudge)
+        self._forecaster = Forecaster(client, self.cache, self._fleet, lease, nudge)
+        self._deferrer = Deferrer(client, self.cache, self._events, nudge)
+        self._waits = Waits(self.cache, self._fleet, self._announcer.served)
+        metrics.registry.register(StatusMetrics(self.cache))
+        self._memory = Memory()
+        self._expected: dict[tuple[str, str], tuple[str, int]] = {}
+        self._calm = False
+        self._started_at = math.inf
+        self._complained_at = -math.inf
+
+    @property
+    def stuck(self) -> bool:
+        return time.monotonic() - max(self.cache.heard_at, self._started_at) > _STUCK_SECONDS
+
+    def expect(self, kind: str, name: str, uid: str, generation: int) -> None:
+        """Another watch saw this version. Nothing sleeps until the cache has caught up with it."""
+        self._expected[kind, name] = (uid, generation)
+
+    async def run(self) -> None:
+        self._started_at = time.monotonic()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.cache.run())
+            tasks.create_task(self._events.run())
+            tasks.create_task(self._learner.run())
+            while True:
+                self._changed.clear()
+                began = time.time()
+                active = self.cache.synced and self._lease.held
+                next_look = self._safe_pass(tasks, began) if active else began + 0.1
+                # Pausing for as long as the pass took leaves the watches half of the CPU.
+                # A scheduler that calls the extender stands still during a pass, so it gets more.
+                pause = (time.time() - began) * (9 if self.steerer.extender.busy else 1)
+                await asyncio.sleep(max(_LEAST_PAUSE_SECONDS, min(pause, 1)))
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(min(next_look - time.time(), self._tick())):
+                        await self._changed.wait()
+
+    def _tick(self) -> float:
+        seconds = len(self._fleet.views) / _NODES_PER_TICK_SECOND if self._calm else 0
+        return min(max(seconds, _TICK_SECONDS), _LONGEST_TICK_SECONDS)
+
+    def _safe_pass(self, tasks: asyncio.TaskGroup, now: float) -> float:
+        self._calm = False
+        try:
+            return self._pass(tasks, now)
+        # Whatever one object makes a feature trip over, it would do so again after a restart, and
+        # nothing would be woken meanwhile.
+        except Exception:
+            if now > self._complained_at + _COMPLAINT_SECONDS:
+                self._complained_at = now
+                log.exception("a pass failed; until one succeeds, nodes only wake")
+            return self._waking_pass(tasks, now)
+
+    def _waking_pass(self, tasks: asyncio.TaskGroup, now: float) -> float:
+        """Pending pods, holds and floors, without forecasts, rules, bookings or reports."""
+        fleet = self._fleet
+        policy = {
+            name: replace(each, sleep=Sleep(), rules=None, paused=_BROKEN)
+            for name, each in fleet.policy.items()
+        }
+        snapshot = self._snapshot(fresh=False)
+        plan, self._memory = decide(snapshot, policy, self._memory, now)
+        next_look = self._stepper.advance(tasks, snapshot, plan, False, now)
+        self.steerer.reopen()
+        self._mark(tasks, None)
+        self._metrics.cache_fresh.set(False)
+        return min(plan.next_look, next_look)
+
+    def _pass(self, tasks: asyncio.TaskGroup, now: float) -> float:
+        fleet, fresh = self._fleet, self.cache.fresh and self._caught_up()
+        fleet.refresh(tasks, now)
+        self._learner.see(now)
+        next_change = self._schedules.refresh(tasks, now)
+        if not self._connected():
+            return now + 0.1
+        snapshot = replace(self._snapshot(fresh), bookings=self._bookings.read(fleet.inventory))
+        snapshot = replace(snapshot, data=self._datasets.read())
+        snapshot = self._caretaker.prepare(tasks, snapshot, now)
+        self._memory = replace(self._memory, caps=self._governor.restore(self._memory.caps))
+        if not fleet.observe_only:
+            caps = self._memory.caps
+            snapshot = self._deferrer.prepare(tasks, snapshot, fleet.policy, caps, now)
+        snapshot, self._memory = self._forecaster.prepare(tasks, snapshot, self._memory, now)
+        plan, self._memory = decide(snapshot, fleet.policy, self._memory, now)
+        self.steerer.follow(fleet.views, snapshot, fleet.policy, plan, now)
+        steered = self.steerer.in_force(plan)
+        next_look = min(plan.next_look, self._forecaster.next_look, next_change)
+        next_look = min(next_look, self._deferrer.next_look, fleet.blockers.next_look)
+        next_look = min(next_look, self._stepper.advance(tasks, snapshot, plan, steered, now))
+        self._mark(tasks, self._bookings.marks(fleet, plan))
+        self._governor.follow(tasks, fleet, plan, now)
+        for booking, status, problem in self._bookings.statuses(fleet, plan, now):
+            self._reporter.offer(tasks, BOOKING, booking, status, problem, now)
+        for dataset, status, problem in self._datasets.follow(plan.cover, self._events):
+            self._reporter.offer(tasks, DATASET, dataset, status, problem, now)
+        self._forecaster.report(tasks, now)
+        self._reporter.report(tasks, fleet, plan, self._governor.status, snapshot.signals, now)
+        if any(pool.enforce for pool in fleet.policy.values()):
+            self._announcer.unserved(plan.unserved)
+        self._calm = fresh and not (plan.orders or snapshot.pending or snapshot.expected)
+        self._metrics.cache_fresh.set(fresh)
+        self._metrics.governed = self._governor.status
+        self._metrics.latest = (fleet, plan, self._reporter.accounts)
+        return next_look
+
+    def _snapshot(self, fresh: bool) -> Snapshot:
+        fleet = self._fleet
+        return Snapshot(
+            fleet.views.values(),
+            self.cache.pending(),
+            fresh,
+            equipment=[equipment_view(d) for d in fleet.devices.values() if not d.entry.node],
+            wiring=fleet.inventory.wiring,
+            tests=fleet.tests(),
+            signals=self._schedules.signals,
+            month_kwh=self._reporter.month_kwh(),
+        )
+
+    def _connected(self) -> bool:
+        """At the start, the links get a moment, or every sleeper would seem beyond waking."""
+        links = (device.link for device in self._fleet.devices.values() if device.link)
+        waited = time.monotonic() - self._started_at > _TICK_SECONDS
+        return waited or all(link.connected or link.tried for link in links)
+
+    def _caught_up(self) -> bool:
+        for (kind, name), (uid, generation) in list(self._expected.items()):
+            known = self.cache.custom[kind].items.get(name)
+            if not known or known.metadata.uid != uid or known.metadata.generation >= generation:
+                del self._expected[kind, name]
+        return not self._expected
+
+    def _mark(
+        self, tasks: asyncio.TaskGroup, booked: Mapping[str, Mapping[str, bool]] | None
+    ) -> None:
+        if self._fleet.observe_only:
+            return
+        grades = self.steerer.ranking.grades
+        for name, node in self.cache.nodes.items.items():
+            device = self._fleet.device_of(name)
+            if device and (device.busy or (device.link and not device.link.tried)):
+                continue
+            state = device.state if device else None
+            pool = self._fleet.policy.get(self._fleet.views[name].pool)
+            if state and state.phase is Phase.FAILED and not (pool and pool.enforce):
+                state = None
+            bookings = None if booked is None else booked.get(name, {})
+            taint = self.steerer.taint_for(name)
+            self._marker.keep(tasks, node, state, taint, grades.get(name, 0), bookings)

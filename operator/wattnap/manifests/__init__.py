@@ -1,0 +1,1 @@
+"""Reads users' YAML, and validates it and its references without a cluster."""

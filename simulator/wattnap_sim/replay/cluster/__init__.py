@@ -1,0 +1,1 @@
+"""The replayed cluster: its nodes, their true hardware, and a model of the scheduler."""

@@ -1,0 +1,77 @@
+"""The executor's part in a replay: runs `step` on each device, and passes on its commands."""
+
+import math
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from wattnap.core.lifecycle.state_machine import Cordon, Observation, step
+from wattnap.core.model.plan import Order
+from wattnap.core.model.policy import Policy
+from wattnap.core.reasons import Reason
+from wattnap_sim.replay.cluster.agenda import Agenda
+from wattnap_sim.replay.cluster.nodes import Cluster, Node
+
+
+class Devices:
+    def __init__(self, cluster: Cluster, policy: Policy, end: float) -> None:
+        self._cluster, self._end = cluster, end
+        self._by_name = {node.machine.name: node for node in cluster.nodes}
+        # No binding is ever under way in a replay, so a cordon needs no time to settle.
+        self._limits = {name: replace(p.limits, settle_seconds=0) for name, p in policy.items()}
+        self.agenda: Agenda[Node] = Agenda()
+        self.pre_wakes = 0
+
+    def carry_out(self, orders: Mapping[str, Order], now: float) -> None:
+        for name, order in orders.items():
+            node = self._by_name.get(name)
+            # The others are in the middle of a boot or a shutdown, and get their order again.
+            if node and node.hardware.until == math.inf:
+                self._advance(node, order, now)
+
+    def catch_up(self, now: float) -> None:
+        for node in self.agenda.pop():
+            if node.hardware.until <= now:
+                node.hardware.finish()
+            if not node.view.pods:
+                self._advance(node, None, now)
+
+    def stop_closed(self, now: float) -> None:
+        while self._cluster.closed:
+            self._advance(self._cluster.closed.pop(), None, now)
+
+    def _advance(self, node: Node, order: Order | None, now: float) -> None:
+        hardware, limits, profile = node.hardware, self._limits[node.view.pool], node.view.profile
+        state = first = node.view.state
+        seen, pods = None, node.view.pods
+        while True:
+            # Only a drain looks at the cordon, which the operator sets as the drain begins.
+            seen = seen or Observation(
+                profile,
+                hardware.power,
+                hardware.ready,
+                str(hardware.boots),
+                cordon=Cordon.OURS,
+                workload=[pod.uid for pod in pods] if pods else (),
+            )
+            move = step(state, seen, order, limits, now)
+            if move.command:
+                seen = None
+                if hardware.obey(move.command, now):
+                    self._count_wake(node, move.state.why.reason is Reason.PENDING_POD, now)
+            elif move.state is state:
+                break
+            state = move.state
+        if state is not first:
+            self._cluster.set_state(node, state)
+            if pods:
+                # A node that is handed back may have room for a job that waits.
+                self.agenda.add(now, node)
+        if (due := min(move.next_look, hardware.until)) < math.inf:
+            self.agenda.add(due, node)
+
+    def _count_wake(self, node: Node, asked_for: bool, now: float) -> None:
+        """After the span, only the wakes count that its last jobs are still waiting for."""
+        if asked_for or now <= self._end:
+            node.wakes += 1
+            self.pre_wakes += not asked_for

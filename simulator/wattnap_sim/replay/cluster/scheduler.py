@@ -1,0 +1,140 @@
+"""Models where kube-scheduler puts a job's pods. A job starts with all of them, or not at all."""
+
+import heapq
+import itertools
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+from wattnap.core.model.constraints import how_many
+from wattnap.core.model.plan import Plan
+from wattnap.core.model.policy import Policy
+from wattnap.core.model.snapshot import Snapshot
+from wattnap.core.scheduling.score import preference, steered_grades
+from wattnap.core.scheduling.soft_taints import Steering, steer
+from wattnap_sim.replay.cluster.nodes import Cluster, Node
+from wattnap_sim.replay.cluster.shapes import Part, Shape
+
+Seats = list[tuple[list[Node], int]]
+"""Nodes of one kind that are equally full, and how many pods go on each."""
+Order = Callable[[Node], tuple[Any, ...]]
+
+
+class Scheduler:
+    """With the extender: the best grade, in it the fullest node, then the one idle the shortest."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._cluster, self._policy = cluster, policy
+        grades = steered_grades(cluster.views, policy)
+        self._grades = grades if max(grades.values(), default=1) > 1 else {}
+
+    def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
+        """Hear of a decision. Returns when the steering could change though nothing else does."""
+        return math.inf
+
+    def place(self, shape: Shape, order: Order | None = None) -> list[Seats] | None:
+        """The seats of each part, or None if the awake nodes have no room for them all."""
+        placed: list[Seats] = []
+        for part in shape.parts:
+            taken = {node for seats in placed for nodes, _ in seats for node in nodes}
+            shared = self._room_on_shared(part, taken)
+            idle = self._cluster.idle
+            room = sum(shared.values()) + sum(n * len(idle[k]) for k, n in part.homes.items())
+            # Only the pods that fill a node come before another part, so those nodes were idle.
+            if room - sum(part.homes.get(node.kind, 0) for node in taken) < part.count:
+                return None
+            if order:
+                placed.append(_seat_in_order(part, self._room(part, shared, taken), order))
+            else:
+                placed.append(self._seat(part, shared, taken))
+        return placed
+
+    def _room_on_shared(self, part: Part, taken: set[Node]) -> dict[Node, int]:
+        requests = part.needs.requests
+        return {
+            node: room
+            for node in self._cluster.shared
+            if node.kind in part.homes
+            and (room := how_many(requests, node.view.free, part.count))
+            and node not in taken
+        }
+
+    def _seat(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> Seats:
+        if self._grades:
+            return self._seat_by_grade(part, self._room(part, shared, taken))
+        seats: Seats = []
+        left = part.count
+        for node in sorted(shared, key=lambda node: -node.view.utilization):
+            seats.append(([node], min(left, shared[node])))
+            left -= shared[node]
+            if left <= 0:
+                return seats
+        for kind, each in part.homes.items():
+            idle = itertools.filterfalse(taken.__contains__, reversed(self._cluster.idle[kind]))
+            if nodes := list(itertools.islice(idle, left // each)):
+                seats.append((nodes, each))
+                left -= each * len(nodes)
+            if left and (last := next(idle, None)):
+                return [*seats, ([last], left)]
+        return seats
+
+    def _room(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> dict[Node, int]:
+        return shared | {
+            node: each
+            for kind, each in part.homes.items()
+            for node in reversed(self._cluster.idle[kind])
+            if node not in taken
+        }
+
+    def _seat_by_grade(self, part: Part, room: dict[Node, int]) -> Seats:
+        grade = self._grades.get
+        return _seat_in_order(
+            part, room, lambda n: preference(n.view, grade(n.view.name, 0), False)
+        )
+
+
+def _seat_in_order(part: Part, room: dict[Node, int], order: Order) -> Seats:
+    seats: Seats = []
+    left = part.count
+    for node in sorted(room, key=order):
+        seats.append(([node], min(left, room[node])))
+        left -= room[node]
+        if left <= 0:
+            break
+    return seats
+
+
+class StockScheduler(Scheduler):
+    """Without it: the least allocated node that is not tainted, and among equals any."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, seed: int) -> None:
+        super().__init__(cluster, policy)
+        self._random = random.Random(seed)
+        self._steering = Steering()
+
+    def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
+        self._steering = steer(snapshot, self._policy, plan, self._steering, now)
+        return self._steering.next_look
+
+    def _seat(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> Seats:
+        room, avoid = self._room(part, shared, taken), self._steering.avoid
+        requests = dict(part.needs.requests)
+        counts: dict[Node, int] = {}
+
+        def entry(node: Node) -> tuple[bool, float, float, Node]:
+            pods, view = counts.get(node, 0) + 1, node.view
+            scored = [r for r in ("cpu", "memory") if view.allocatable.get(r)]
+            left = sum(
+                (view.free[r] - pods * requests.get(r, 0)) / view.allocatable[r] for r in scored
+            )
+            return view.name in avoid, -left / len(scored), self._random.random(), node
+
+        heap = [entry(node) for node in room]
+        heapq.heapify(heap)
+        for _ in range(part.count):
+            node = heapq.heappop(heap)[-1]
+            counts[node] = counts.get(node, 0) + 1
+            if counts[node] < room[node]:
+                heapq.heappush(heap, entry(node))
+        return [([node], count) for node, count in counts.items()]

@@ -1,0 +1,1 @@
+"""Shows the result of a replay, in a terminal or as an HTML page."""

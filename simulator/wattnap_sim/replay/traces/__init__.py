@@ -1,0 +1,1 @@
+"""Reads job logs and recordings into a Trace, and records a live cluster."""

@@ -1,0 +1,1 @@
+"""The benchmarks of `wattnap bench`, each beside a baseline."""

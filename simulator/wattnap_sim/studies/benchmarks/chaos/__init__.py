@@ -1,0 +1,1 @@
+"""`wattnap bench chaos`: seeded faults in the lab, judged by the hardware's record."""

@@ -1,0 +1,134 @@
+"""The faults of `bench chaos`. Each begins at once, and most end by themselves some time later."""
+
+import contextlib
+import functools
+import random
+import signal
+import time
+import urllib.request
+from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar
+
+from wattnap.kube.client.rest import ApiError
+from wattnap_sim.lab.lab import NAMESPACE, Lab
+from wattnap_sim.lab.processes import Process
+from wattnap_sim.studies.harness import DEVICES
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 45
+_OVERLAPPING_SHARE = 0.25
+_LONGEST_RESPITE_SECONDS = 5
+_LONGER_THAN_THE_LEASE_SECONDS = 20
+_OF_HARDWARE: dict[str, dict[str, object]] = {
+    "BMC hangs": {"bmc_hangs": True},
+    "BMC is down": {"bmc_down": True},
+    "BMC lies: on": {"reported_power": "On"},
+    "BMC lies: off": {"reported_power": "Off"},
+    "node never boots": {"never_boots": True},
+    "node ignores a shutdown": {"ignores_shutdown": True},
+}
+
+
+class Saboteur:
+    """Deals the faults from a shuffled deck, so that even a short run has many kinds."""
+
+    def __init__(self, lab: Lab, nodes: list[str], rng: random.Random) -> None:
+        self.done: Counter[str] = Counter()
+        self._lab, self._nodes, self._rng = lab, nodes, rng
+        self._repairs: list[tuple[float, Callable[[], object]]] = []
+        self._deck: list[Callable[[], str | None]] = []
+
+    def strike(self) -> None:
+        """A fault waits for a target, such as a leader. If none comes, it is not counted."""
+        if not self._deck:
+            phases = ("Awake", "Draining", "Stopping", "Asleep", "Waking")
+            self._deck = [functools.partial(self._kill_in, phase) for phase in phases]
+            self._deck += [functools.partial(self._break, name) for name in _OF_HARDWARE] * 2
+            self._deck += [self._hand_over, self._freeze_leader, self._restart, self._stall]
+            self._rng.shuffle(self._deck)
+        fault = self._deck.pop()
+        # An operator that is always down switches nothing, and so could do no harm.
+        if self._rng.random() > _OVERLAPPING_SHARE:
+            self._keep_trying(self._leader)
+            time.sleep(self._rng.uniform(0, _LONGEST_RESPITE_SECONDS))
+        if name := self._keep_trying(fault):
+            self.done[name] += 1
+
+    def repair(self, until: float) -> None:
+        """End the faults whose time, by time.monotonic, is up."""
+        due = [repair for at, repair in self._repairs if at <= until]
+        self._repairs = [each for each in self._repairs if each[0] > until]
+        for repair in due:
+            repair()
+
+    def _keep_trying(self, attempt: Callable[[], T | None]) -> T | None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            self.repair(time.monotonic())
+            with contextlib.suppress(ApiError):
+                if result := attempt():
+                    return result
+            time.sleep(0.2)
+        return None
+
+    def _later(self, seconds: float, repair: Callable[[], object]) -> None:
+        self._repairs.append((time.monotonic() + seconds, repair))
+
+    def _leader(self) -> Process | None:
+        """The operator that leads, once it is at work."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        for process in self._lab.processes("operator"):
+            with contextlib.suppress(OSError), opener.open(f"{process.url}/metrics", None, 1) as r:
+                if {b"wattnap_leader 1.0", b"wattnap_cache_fresh 1.0"} <= set(
+                    r.read().split(b"\n")
+                ):
+                    return process
+        return None
+
+    def _kill_in(self, phase: str) -> str | None:
+        # An empty node is Draining for only a moment, so this looks often.
+        leader, deadline = self._leader(), time.monotonic() + 1
+        while leader and time.monotonic() < deadline:
+            devices = self._lab.api("GET", DEVICES)["items"]
+            if any(device.get("status", {}).get("phase") == phase for device in devices):
+                leader.send(signal.SIGKILL)
+                return f"operator killed with a node {phase}"
+            time.sleep(0.05)
+        return None
+
+    def _break(self, name: str) -> str:
+        node = self._rng.choice(self._nodes)
+        self._lab.set_faults(node, **_OF_HARDWARE[name])
+        self._later(self._rng.uniform(5, 25), lambda: self._lab.set_faults(node))
+        return name
+
+    def _hand_over(self) -> str | None:
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/wattnap"
+        if holder := self._lab.api("GET", lease)["spec"].get("holderIdentity"):
+            self._lab.api("DELETE", f"/api/v1/namespaces/{NAMESPACE}/pods/{holder}")
+        return "leader's pod deleted" if holder else None
+
+    def _freeze_leader(self) -> str | None:
+        """It wakes up deposed, perhaps in the middle of a power-off."""
+        if leader := self._leader():
+            leader.send(signal.SIGSTOP)
+            self._later(_LONGER_THAN_THE_LEASE_SECONDS, lambda: leader.send(signal.SIGCONT))
+        return "leader frozen past its Lease" if leader else None
+
+    def _restart(self) -> str | None:
+        if not self._lab.processes("kube-apiserver"):
+            return None
+        self._lab.kill("kube-apiserver")
+        return "API server restarted"
+
+    def _stall(self) -> str | None:
+        for server in self._lab.processes("kube-apiserver"):
+            server.send(signal.SIGSTOP)
+            try:
+                time.sleep(self._rng.uniform(2, 6))
+            finally:
+                server.send(signal.SIGCONT)
+            return "API server and its watches stalled"
+        return None

@@ -1,0 +1,1 @@
+"""`wattnap bench fit`: Wattnap's verdicts beside those of the real kube-scheduler."""

@@ -1,0 +1,1 @@
+"""`wattnap bench resident`: the watts of clusters with resident software, beside the optimum."""

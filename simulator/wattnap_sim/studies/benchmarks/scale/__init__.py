@@ -1,0 +1,1 @@
+"""`wattnap bench scale`: the operator's time, memory and CPU on a large cluster."""

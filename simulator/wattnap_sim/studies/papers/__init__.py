@@ -1,0 +1,1 @@
+"""The experiments of `wattnap reproduce`, each beside its paper's figures."""

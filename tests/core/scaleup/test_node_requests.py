@@ -1,0 +1,77 @@
+"""Duties, the brake, and tainting dead nodes."""
+
+import pytest
+
+from support.views import node, pod, policy, woken
+from wattnap.core.decide import decide
+from wattnap.core.lifecycle.dead_nodes import Health, to_taint
+from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.plan import Memory
+from wattnap.core.model.policy import Upkeep
+from wattnap.core.model.snapshot import Duty, Snapshot, node_view
+from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaleup.node_requests import ZONE, brake, overslept, zone_floor
+
+ROLLOUT = Duty(Why(Reason.ROLLOUT, ""))
+
+
+def test_nodes_with_a_duty_wake_a_tenth_at_a_time_and_stay_awake():
+    nodes = [node(f"s{i}", phase=Phase.ASLEEP) for i in range(28)]
+    nodes += [node("booting", phase=Phase.WAKING), node("up")]
+    snapshot = Snapshot(nodes, duties={each.name: ROLLOUT for each in nodes})
+    plan, _ = decide(snapshot, policy(), Memory(), 0)
+    assert (len(woken(plan) - {"booting"}), plan.reasons["up"]) == (2, ROLLOUT.why)
+
+
+def test_a_zone_floor_is_made_of_the_nodes_that_would_sleep_last():
+    def zoned(name, pods=(), phase=Phase.AWAKE):
+        room = {"cpu": 8000, "pods": 9}
+        return node_view(name, room, pods, labels={ZONE: name[0]}, state=DeviceState(phase))
+
+    nodes = [zoned("a1"), zoned("a2", [pod()]), zoned("b1", phase=Phase.ASLEEP), zoned("b2")]
+    nodes += [zoned("c1", phase=Phase.ASLEEP)]
+    floor = zone_floor(nodes, policy(upkeep=Upkeep(min_per_zone=1))["main"])
+    assert dict(floor).keys() == {"a2", "b2", "c1"}
+
+
+def test_only_a_node_that_has_slept_for_the_longest_time_is_due():
+    nodes = [node(f"n{t}", state=DeviceState(Phase.ASLEEP, since=t)) for t in (0, 1)]
+    due = overslept([*nodes, node("up")], policy(upkeep=Upkeep(max_sleep_seconds=99))["main"], 99)
+    assert dict(due).keys() == {"n0"}
+
+
+@pytest.mark.parametrize(("now", "braked"), [(200, True), (3650, False)])
+def test_the_brake_counts_failed_wakes_and_deaths_of_the_last_hour(now, braked):
+    failed = DeviceState(Phase.FAILED, Why(Reason.BOOT_TIMEOUT, ""), since=0)
+    nodes = [node("a", state=failed), node("b"), node("c")]
+    found = brake(
+        nodes, {"b": 100, "elsewhere": 100}, policy(upkeep=Upkeep(brake_at=2))["main"], now
+    )
+    assert (found is not None) is braked
+
+
+def zone(*, ready, dead, queued_sleepers):
+    return [
+        *(Health(f"r{i}", "", None, False, False, True) for i in range(ready)),
+        *(Health(f"d{i}", "", i, False, False, True) for i in range(dead)),
+        *(Health(f"s{i}", "", 0, False, True, False) for i in range(queued_sleepers)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ready", "dead", "sleepers", "since_last", "tainted"),
+    [
+        (5, 2, 200, 10, ["d0"]),
+        (5, 2, 200, 9, []),
+        (5, 2, 0, 10, []),  # The controller's queue is free.
+        (2, 3, 200, 999, []),  # A small zone that is mostly down is left alone.
+        (20, 40, 200, 99, []),
+        (20, 40, 200, 100, ["d0"]),
+        (0, 3, 200, 999, []),
+    ],
+)
+def test_a_dead_node_is_tainted_no_faster_than_the_controller_would(
+    ready, dead, sleepers, since_last, tainted
+):
+    nodes = zone(ready=ready, dead=dead, queued_sleepers=sleepers)
+    assert [each.name for each in to_taint(nodes, {"": 1000 - since_last}, 1000)] == tainted

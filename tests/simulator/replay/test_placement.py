@@ -1,0 +1,78 @@
+"""The replay's two kinds of steering, and the arithmetic of the studies."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from support.mixed import NEW, OLD
+from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
+from wattnap.core.model.rank import Placement
+from wattnap_sim.replay.engine import replay
+from wattnap_sim.replay.scenario import Settings, Steering, prepare
+from wattnap_sim.replay.traces.trace import Job, Machine, Trace
+from wattnap_sim.studies.benchmarks.placement.replay import bound_kwh, compare
+from wattnap_sim.studies.papers.placement import run_once
+
+HOUR = 3600
+FLEET = [
+    Machine("old", {"cpu": 8000}, replace(OLD, speed=1.5)),
+    Machine("new", {"cpu": 8000}, replace(NEW, speed=1)),
+]
+AWAKE = Sleep(Strategy.NEVER)
+
+
+def hour_of(*jobs):
+    """Each job is its start, its run time and how many pods of one CPU it has."""
+    built = [Job(start, start, seconds, cpus * 1000, pods=cpus) for start, seconds, cpus in jobs]
+    return Trace("jobs", "", built, observed=(0, HOUR))
+
+
+def mean_watts(trace, policy, fleet=FLEET, **settings):
+    return 1000 * replay(prepare(trace, fleet, Settings(**settings)), policy).energy_kwh
+
+
+@pytest.mark.parametrize("steering", Steering)
+@pytest.mark.parametrize(("placement", "watts"), [("Energy", 90 + 150), ("Performance", 50 + 225)])
+def test_a_job_runs_on_the_best_node(steering, placement, watts):
+    trace, policy = hour_of((1, HOUR, 4)), PoolPolicy(AWAKE, placement=Placement(placement))
+    assert mean_watts(trace, policy, steering=steering) == pytest.approx(watts, abs=0.1)
+
+
+def test_taints_pack_a_trickle_but_only_the_extender_packs_a_burst():
+    fleet = [Machine(f"new-{number}", {"cpu": 8000}, NEW) for number in range(4)]
+    trickle = hour_of(*((second, HOUR, 1) for second in range(1, 5)))
+
+    def watts(trace, steering):
+        return mean_watts(trace, PoolPolicy(), fleet, steering=steering)
+
+    assert watts(trickle, Steering.TAINTS) == pytest.approx(watts(trickle, Steering.EXTENDER))
+    burst = hour_of((1, HOUR, 4))
+    assert watts(burst, Steering.TAINTS) > 1.9 * watts(burst, Steering.EXTENDER)
+
+
+def test_a_job_ends_sooner_on_a_faster_node():
+    policy = PoolPolicy(AWAKE, placement=Placement.PERFORMANCE)
+    watts = mean_watts(hour_of((0, HOUR, 8)), policy, logged_speed=1)
+    assert watts == pytest.approx(50 + 150 + 150 / 1.5)
+
+
+def test_the_bound_fills_the_best_machine_first_and_the_next_fractionally():
+    scenario = prepare(hour_of((0, HOUR / 2, 10)), FLEET, Settings())
+    assert 1000 * bound_kwh(scenario, [0]) == pytest.approx(10 + (125 + 295 / 4) / 2)
+
+
+def test_energy_lies_between_the_bound_and_random():
+    draw = random.Random(0)
+    jobs = [(draw.uniform(0, HOUR), draw.uniform(100, 900), 8) for _ in range(100)]
+    kwh = compare(hour_of(*jobs), 500, Settings())
+    assert kwh["bound"] < kwh["freeSleep"] < kwh["energy"] < kwh["random"]
+
+
+def test_on_the_papers_nodes_energy_saves_over_performance_at_light_load():
+    energy, performance = (
+        run_once(placement, 0.1, True, random.Random(0))
+        for placement in (Placement.ENERGY, Placement.PERFORMANCE)
+    )
+    assert energy.joules < performance.joules
+    assert energy.seconds > performance.seconds
