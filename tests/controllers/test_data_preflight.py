@@ -7,7 +7,7 @@ import pytest
 
 from support.views import node
 from wattnap.api.v1alpha1.kinds import KINDS
-from wattnap.controllers.data.controller import Datasets
+from wattnap.controllers.data.controller import DataController
 from wattnap.controllers.metrics.resources import StatusMetrics
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.profile import Power
@@ -27,10 +27,10 @@ def datasets(spec=SPEC, *, generation=1, ready="True", phase=Phase.AWAKE, power=
         assert path.endswith("/nodes/b")
         return {"metadata": {}, "status": {"conditions": [{"type": "Ready", "status": ready}]}}
 
-    link = SimpleNamespace(reading=SimpleNamespace(power=power))
-    device = SimpleNamespace(state=DeviceState(phase), link=link)
+    poller = SimpleNamespace(reading=SimpleNamespace(power=power))
+    device = SimpleNamespace(state=DeviceState(phase), poller=poller)
     items = {"d": Custom(Meta("d", uid="u", generation=1), spec)}
-    return Datasets(
+    return DataController(
         SimpleNamespace(request=request, get=get),
         SimpleNamespace(custom={"Dataset": SimpleNamespace(items=items)}),
         SimpleNamespace(views={name: node(name) for name in "ab"}, device_of={"b": device}.get),
@@ -49,7 +49,7 @@ def datasets(spec=SPEC, *, generation=1, ready="True", phase=Phase.AWAKE, power=
     ],
 )
 def test_a_holder_goes_only_if_another_is_still_up(change, reason):
-    why = asyncio.run(datasets(**change).objection("a"))
+    why = asyncio.run(datasets(**change).replica_blocker("a"))
     assert (why and why.reason) == reason
 
 
@@ -64,4 +64,4 @@ def test_the_metrics_mirror_the_status():
 
 
 def test_a_node_that_holds_nothing_goes_whatever_becomes_of_the_holders():
-    assert asyncio.run(datasets(ready="False").objection("c")) is None
+    assert asyncio.run(datasets(ready="False").replica_blocker("c")) is None

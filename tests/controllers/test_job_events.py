@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from support.views import node, seeded, sleeper
 from wattnap.controllers.forecast.job_events import DURATION, Tracker
-from wattnap.controllers.forecast.pool_matcher import Homes
+from wattnap.controllers.forecast.pool_matcher import PoolMatcher
 from wattnap.core.model.job_events import Stage
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.pod_views import pod_view
@@ -33,7 +33,7 @@ class World:
     def __init__(self):
         nodes = [node("a"), sleeper("big", cpu=32, pool="large"), node("master", pool="")]
         self.now, self.jobs, self.evicted, self._serial = 1e6, {}, set(), itertools.count()
-        homes = Homes({each.name: each for each in nodes})
+        homes = PoolMatcher({each.name: each for each in nodes})
         self.tracker = Tracker(homes, self.jobs, lambda pod: pod.metadata.uid in self.evicted)
 
     def meta(self, name, age=0, **more):

@@ -37,7 +37,7 @@ class Cluster:
                 self.states[name] = replace(self.states[name], phase=phase, since=self.now)
                 self.pending += self.bound[name]
                 self.bound[name] = []
-            self.now = self.now + 1 if plan.orders else min(plan.next_look, end)
+            self.now = self.now + 1 if plan.orders else min(plan.requeue_time, end)
         return self.log[start:]
 
     def _bind(self, guest):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import ROOT, SHARED
+from support.paths import SHARED
 from support.redfish_peer import CHASSIS, ROOT, SYSTEM, link
 from wattnap.core.model.profile import Power
 from wattnap.drivers.base import Reading

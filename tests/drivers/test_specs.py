@@ -41,7 +41,7 @@ def spec(names, use=None, **changes):
 )
 def test_roles_that_are_not_stated_go_to_the_gentlest_driver(names, use, roles):
     device = spec(names, use)
-    assert (device.waker, device.shutter, device.meter) == roles
+    assert (device.wake_driver, device.shutdown_driver, device.meter) == roles
 
 
 def test_every_host_of_every_driver_must_be_allowed():

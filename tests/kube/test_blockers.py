@@ -92,7 +92,7 @@ class Site:
     def reason(self, now=START, state=AWAKE):
         """Why the node stays awake, or None."""
         views, own = self.judge(now, state)
-        why = own or next((view.pin for view in views if view.pin), None)
+        why = own or next((view.eviction_blocker for view in views if view.eviction_blocker), None)
         return why and why.reason
 
     def is_current(self, now=START):
@@ -178,7 +178,7 @@ def test_claims_move_only_under_standard_and_only_if_their_fit_is_modelled(spec,
     def reason(unmodelled, *, evicting=False, **drain):
         situation = Situation(to_pod_policy(DrainSpec.model_validate(drain)), evicting=evicting)
         subject, needs = msgspec.convert(pod(**spec), Pod), Needs((), unmodelled=unmodelled)
-        why = judge_pod(subject, needs, Storage(), NO_FACTS, situation, START).pin
+        why = judge_pod(subject, needs, Storage(), NO_FACTS, situation, START).eviction_blocker
         return why and why.reason
 
     assert (reason(""), reason("", **STANDARD)) == (cautious, None)
@@ -217,7 +217,7 @@ def test_the_first_rule_whose_keys_all_match_decides():
 def test_a_duration_runs_out_under_standard_without_any_event():
     protected = pod(annotations={DISRUPT: "1h30m"})
     site, end = Site(protected, **STANDARD), START + 5400
-    assert (site.reason(), site.blockers.next_look) == ("DoNotEvict", end)
+    assert (site.reason(), site.blockers.requeue_time) == ("DoNotEvict", end)
     assert (site.is_current(end - 1), site.is_current(end)) == (True, False)
     assert site.reason(end) is None
     assert Site(protected).reason(end) == "DoNotEvict"
@@ -237,9 +237,9 @@ def test_windows_open_and_close_by_the_clock_of_the_pools_time_zone():
     windows = [{"days": ["Mon"], "from": "22:00", "to": "02:00"}, {"from": "01:00", "to": "03:00"}]
     site = Site(pod(), zone="Europe/Berlin", windows=windows)
     opens = datetime(2026, 3, 2, 21, tzinfo=UTC).timestamp()
-    assert (site.reason(), site.blockers.next_look) == ("OutsideWindow", opens)
+    assert (site.reason(), site.blockers.requeue_time) == ("OutsideWindow", opens)
     assert not site.is_current(opens)
-    assert (site.reason(opens), site.blockers.next_look) == (None, opens + 5 * 3600)
+    assert (site.reason(opens), site.blockers.requeue_time) == (None, opens + 5 * 3600)
     assert site.reason(opens + 5 * 3600, DRAINING) == "OutsideWindow"
 
     site.put(PODS, pod(meta={"deletionTimestamp": STARTED}))
@@ -262,7 +262,7 @@ def test_a_budget_is_no_blocker_while_an_evicted_pod_is_replaced():
     site.budget("one-must-stay", expected=1, desired=1)
     assert site.reason(time.time()) is None
     # No replacement came, so the workload was scaled down.
-    assert site.reason(site.blockers.next_look) == "DisruptionBudget"
+    assert site.reason(site.blockers.requeue_time) == "DisruptionBudget"
 
 
 def test_only_the_pods_that_a_change_concerns_are_judged_again():
@@ -278,7 +278,7 @@ def test_only_the_pods_that_a_change_concerns_are_judged_again():
     assert not site.is_current()
     assert site.reason() == "DisruptionBudget"
     assert site.blockers.nodes["a"].pods["db"] is before["db"]
-    assert site.blockers.next_look == math.inf
+    assert site.blockers.requeue_time == math.inf
 
 
 def test_a_budget_with_an_empty_selector_covers_its_whole_namespace():

@@ -8,7 +8,7 @@ import pytest
 from wattnap.controllers.state.node_fit import NodeFit
 from wattnap.core.model.device import DeviceState
 from wattnap.core.model.snapshot import node_view
-from wattnap.core.scheduling.simulation import Trial
+from wattnap.core.scheduling.simulation import Simulation
 from wattnap.kube import cache as cache_module
 from wattnap.kube.cache import Cache
 
@@ -62,7 +62,7 @@ class World:
         pods = [*self.cache.pending(), *(p for node in "abc" for p in self.cache.pods_on(node))]
         return next(pod for pod in pods if pod.name == name)
 
-    def trial(self):
+    def simulation(self):
         self.cache.settle()
         fit = NodeFit(self.cache)
         nodes = {
@@ -71,14 +71,14 @@ class World:
             )
             for name, it in self.cache.nodes.items.items()
         }
-        return Trial(nodes.values()), nodes
+        return Simulation(nodes.values()), nodes
 
     def homes(self, name):
         """Where the replacement of a pod on node a could go."""
-        pod, (trial, nodes) = self.view(name), self.trial()
-        trial.remove(nodes["a"], pod)
+        pod, (simulation, nodes) = self.view(name), self.simulation()
+        simulation.remove(nodes["a"], pod)
         moved = msgspec.structs.replace(pod, needs=pod.replacement or pod.needs)
-        return "".join(name for name, node in nodes.items() if trial.admits(node, moved))
+        return "".join(name for name, node in nodes.items() if simulation.admits(node, moved))
 
 
 def container(cpu="1", name="main"):
@@ -194,12 +194,12 @@ def test_a_free_volume_serves_one_claim_and_is_given_back_with_its_pod(world):
         world.put_inside("persistentvolumeclaims", name, spec={"storageClassName": "local"})
         world.pod(name, "", volumes=[{"persistentVolumeClaim": {"claimName": name}}])
     world.put("persistentvolumes", "disk", spec={"storageClassName": "local"} | on("b"))
-    (trial, nodes), one, two = world.trial(), world.view("one"), world.view("two")
-    assert [name for name, node in nodes.items() if trial.admits(node, one)] == ["b"]
-    trial.add(nodes["b"], one)
-    assert not trial.admits(nodes["b"], two)
-    trial.remove(nodes["b"], one)
-    assert trial.admits(nodes["b"], two)
+    (simulation, nodes), one, two = world.simulation(), world.view("one"), world.view("two")
+    assert [name for name, node in nodes.items() if simulation.admits(node, one)] == ["b"]
+    simulation.add(nodes["b"], one)
+    assert not simulation.admits(nodes["b"], two)
+    simulation.remove(nodes["b"], one)
+    assert simulation.admits(nodes["b"], two)
 
 
 @pytest.mark.parametrize("volume", [{"csi": {}}, {"iscsi": {}}])

@@ -44,7 +44,7 @@ class Mixed(World):
     def _turn(self):
         look = super()._turn()
         self.steering = steer(self.snapshot, self.rules, self.plan, self.steering, self.now)
-        return min(look, self.steering.next_look)
+        return min(look, self.steering.requeue_time)
 
     def _bind(self, pod):
         cpu = dict(pod.needs.requests)["cpu"]

@@ -13,7 +13,7 @@ from support.mixed import NEW, Mixed
 from support.views import pod, policy, term
 from wattnap.core.lifecycle.state_machine import Command
 from wattnap.core.model.policy import Drain
-from wattnap.core.scheduling.simulation import Trial
+from wattnap.core.scheduling.simulation import Simulation
 
 GPU = changed(NEW, idle_watts=600, busy_watts=1000, boot_watts=700, shutdown_watts=600)
 _serial = itertools.count()
@@ -64,12 +64,12 @@ class Residents(Mixed):
     def _bind(self, pod):
         closed = self.plan.closed if self.plan else ()
         views = [self.view(name) for name in sorted(self.nodes)]
-        trial = Trial(views)
+        simulation = Simulation(views)
         for view in views:
             if view.name not in self.awake or view.name in closed:
-                trial.close(view)
+                simulation.close(view)
         avoid = self.steering.avoid if self.heeds_taints else ()
-        if fitting := [view for view in views if trial.admits(view, pod)]:
+        if fitting := [view for view in views if simulation.admits(view, pod)]:
             home = min(fitting, key=lambda view: (view.name in avoid, view.utilization))
             self.nodes[home.name].pods.append(pod)
         return bool(fitting)

@@ -89,7 +89,7 @@ class World:
         self.plan, self.memory = decide(self.snapshot, self.rules, self.memory, self.now)
         given = {key: booked.names for key, booked in self.plan.booked.items()}
         self.bookings = [replace(each, assigned=given.get(each.key, ())) for each in self.bookings]
-        return min(self.plan.next_look, *(self._step(*each) for each in self.machines.items()))
+        return min(self.plan.requeue_time, *(self._step(*each) for each in self.machines.items()))
 
     def _bind(self, pod):
         for name, each in self.nodes.items():
@@ -121,7 +121,7 @@ class World:
         return (
             now
             if move.state != state
-            else min(move.next_look, *(t if t > now else math.inf for t in changes))
+            else min(move.requeue_time, *(t if t > now else math.inf for t in changes))
         )
 
     def _obey(self, machine, command):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from wattnap.admin.cluster_scan import Survey
+from wattnap.admin.cluster_scan import ClusterScan
 from wattnap.core.model.constraints import Taint, tolerates
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason
@@ -68,37 +68,35 @@ CHECKS = {
 
 
 @dataclass(frozen=True)
-class Hazard:
+class Risk:
     check: str
     subject: str
     nodes: tuple[str, ...]
     """The nodes whose sleep it concerns."""
 
 
-async def hazards(survey: Survey) -> list[Hazard]:
-    views = [view for view in survey.in_scope if not _is_control_plane(survey, view)]
+async def find_risks(scan: ClusterScan) -> list[Risk]:
+    views = [view for view in scan.in_scope if not _is_control_plane(scan, view)]
     if not views:
         return []
     everywhere = tuple(sorted(view.name for view in views))
     where: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for view in views:
-        for key in _on_node(survey, view):
+        for key in _on_node(scan, view):
             where[key].add(view.name)
-    found = [Hazard(*key, tuple(sorted(names))) for key, names in where.items()]
-    general = (
-        await _preemption(survey, views) + await _health_checks(survey) + await _alerts(survey)
-    )
-    found += [Hazard(*key, everywhere) for key in general]
+    found = [Risk(*key, tuple(sorted(names))) for key, names in where.items()]
+    general = await _preemption(scan, views) + await _health_checks(scan) + await _alerts(scan)
+    found += [Risk(*key, everywhere) for key in general]
     return sorted(found, key=lambda each: (list(CHECKS).index(each.check), each.subject))
 
 
-def _is_control_plane(survey: Survey, view: NodeView) -> bool:
-    why = node_blocker(survey.cache.nodes.items[view.name])
+def _is_control_plane(scan: ClusterScan, view: NodeView) -> bool:
+    why = node_blocker(scan.cache.nodes.items[view.name])
     return why is not None and why.reason is Reason.CONTROL_PLANE
 
 
-def _on_node(survey: Survey, view: NodeView) -> Iterator[tuple[str, str]]:
-    cache = survey.cache
+def _on_node(scan: ClusterScan, view: NodeView) -> Iterator[tuple[str, str]]:
+    cache = scan.cache
     for pod in view.pods:
         if daemon := cache.daemons.get(pod.owner or pod.uid):
             subject = f"DaemonSet {daemon.key}"
@@ -119,16 +117,16 @@ def _on_node(survey: Survey, view: NodeView) -> Iterator[tuple[str, str]]:
             yield "Longhorn", f"namespace {pod.namespace}"
         if pod.labels.get("app") in ("rook-ceph-osd", "rook-ceph-mon"):
             yield "Rook", f"namespace {pod.namespace}"
-    for key in survey.budgets_on(view):
+    for key in scan.budgets_on(view):
         yield "ClosedBudget", f"the budget {key}"
     # The checks themselves are in the management cluster, which may be another one.
     if cluster := cache.nodes.items[view.name].metadata.annotations.get(f"{_CAPI}/cluster-name"):
         yield "MachineHealthCheck", f"any that the Cluster API cluster {cluster} has"
 
 
-async def _preemption(survey: Survey, views: list[NodeView]) -> list[tuple[str, str]]:
+async def _preemption(scan: ClusterScan, views: list[NodeView]) -> list[tuple[str, str]]:
     lowest = min((pod.priority for view in views for pod in view.workload), default=0)
-    classes = await survey.optional("/apis/scheduling.k8s.io/v1/priorityclasses")
+    classes = await scan.optional("/apis/scheduling.k8s.io/v1/priorityclasses")
     return [
         ("Preemption", f"PriorityClass {each['metadata']['name']}")
         for each in classes.get("items", ())
@@ -138,19 +136,19 @@ async def _preemption(survey: Survey, views: list[NodeView]) -> list[tuple[str, 
     ]
 
 
-async def _health_checks(survey: Survey) -> list[tuple[str, str]]:
-    if not (group := await survey.optional(f"/apis/{_CAPI}")):
+async def _health_checks(scan: ClusterScan) -> list[tuple[str, str]]:
+    if not (group := await scan.optional(f"/apis/{_CAPI}")):
         return []
     version = group["preferredVersion"]["groupVersion"]
-    checks = (await survey.optional(f"/apis/{version}/machinehealthchecks")).get("items", ())
+    checks = (await scan.optional(f"/apis/{version}/machinehealthchecks")).get("items", ())
     return [
         ("MachineHealthCheck", "MachineHealthCheck {namespace}/{name}".format(**each["metadata"]))
         for each in checks
     ]
 
 
-async def _alerts(survey: Survey) -> list[tuple[str, str]]:
-    listed = await survey.optional("/apis/monitoring.coreos.com/v1/prometheusrules")
+async def _alerts(scan: ClusterScan) -> list[tuple[str, str]]:
+    listed = await scan.optional("/apis/monitoring.coreos.com/v1/prometheusrules")
     alerts = {
         "PrometheusRule {namespace}/{name}".format(**each["metadata"]): {
             rule["alert"]: str(rule.get("expr"))

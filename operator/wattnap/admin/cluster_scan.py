@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wattnap.api.base.status import ready_condition
-from wattnap.controllers.data.controller import Datasets
+from wattnap.controllers.data.controller import DataController
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.driver_poller import Access
 from wattnap.controllers.state.pod_blockers import JudgedPod
@@ -35,7 +35,7 @@ class Finding:
 
 
 @dataclass
-class Survey:
+class ClusterScan:
     client: Client
     cache: Cache
     fleet: Fleet
@@ -64,7 +64,7 @@ class Survey:
             for name, status in statuses.items()
             if status.get("reason") == Reason.HOLDS_DATA
         }
-        if chosen or not (catalog := Datasets(self.client, self.cache, fleet).read()):
+        if chosen or not (catalog := DataController(self.client, self.cache, fleet).read()):
             return chosen
         cover = find_cover(Snapshot(fleet.views.values()), catalog, fleet.policy, Memory(), 0)
         return {**cover.kept, **catalog.unreadable}
@@ -88,7 +88,7 @@ class Survey:
         others = [view.hold]
         for pod in view.pods:
             if (each := judged.pods.get(pod.uid)) is None:
-                others.append(pod.pin)
+                others.append(pod.eviction_blocker)
             elif each.verdict.blockers:
                 found.append(Finding(each.verdict.blockers[0], each))
         if not node.ready:
@@ -135,11 +135,11 @@ def stored_problem(status: Json) -> Why | None:
     return Why(reason, ready["message"]) if reason and ready["status"] == "False" else None
 
 
-async def take_survey(client: Client) -> Survey:
+async def scan_cluster(client: Client) -> ClusterScan:
     cache = Cache(client, lambda: None)
     access = Access(Secrets(client, ""), AllowedHosts(()), 0, client, observe_only=True)
     fleet = Fleet(cache, access, "", lambda: None)
     await cache.read_once()
     async with asyncio.TaskGroup() as tasks:
         fleet.refresh(tasks, time.time())
-    return Survey(client, cache, fleet, list(cache.forbidden))
+    return ClusterScan(client, cache, fleet, list(cache.forbidden))

@@ -50,7 +50,7 @@ class SecretSource(Protocol):
 
 
 @dataclass
-class Rescue:
+class DirectWake:
     secrets: SecretSource
     hosts: AllowedHosts
     api: Api
@@ -153,7 +153,7 @@ async def _read(machine: Machine, driver: Combined) -> Reading:
     try:
         return await driver.read(meters=False)
     except DriverError:
-        if machine.spec.waker != "wakeOnLAN":
+        if machine.spec.wake_driver != "wakeOnLAN":
             raise
         # The packet needs nothing of the driver that failed.
         return Reading(Power.UNKNOWN)

@@ -1,4 +1,4 @@
-"""Groups a survey's blockers by owner, and finds the change to the policy that would lift each.
+"""Groups a scan's blockers by owner, and finds the change to the policy that would lift each.
 
 A change is offered only after the rules have been walked again with it, and found nothing.
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from wattnap.admin.cluster_scan import Finding, Survey
+from wattnap.admin.cluster_scan import ClusterScan, Finding
 from wattnap.api.v1alpha1.policy import DrainSpec, PodRuleSpec
 from wattnap.controllers.state.pod_blockers import JudgedPod
 from wattnap.core.model.blocker import Blocker
@@ -52,34 +52,34 @@ class Owner:
     remedy: Remedy
 
 
-def by_owner(survey: Survey, findings: Mapping[str, Sequence[Finding]]) -> list[Owner]:
-    fleet = survey.fleet
+def by_owner(scan: ClusterScan, findings: Mapping[str, Sequence[Finding]]) -> list[Owner]:
+    fleet = scan.fleet
     groups: defaultdict[tuple[Workload | str, str], list[tuple[str, Finding]]] = defaultdict(list)
     for node, found in findings.items():
         pool = fleet.inventory.pools.get(fleet.views[node].pool)
         for each in found:
             policy = pool.policy_name if pool else ""
-            groups[_owner(survey, node, policy, each), policy].append((node, each))
+            groups[_owner(scan, node, policy, each), policy].append((node, each))
     owners = []
     for (owner, policy), members in groups.items():
         node, first = members[0]
         remedy = Remedy(obstacle=first.blocker)
         if isinstance(owner, Workload):
             pods = [each.pod for _, each in members if each.pod]
-            remedy = _remedy(survey, owner, pods, fleet.blockers.nodes[node].situation.policy)
+            remedy = _remedy(scan, owner, pods, fleet.blockers.nodes[node].situation.policy)
         owners.append(Owner(str(owner), policy, members, remedy))
     return owners
 
 
-def _owner(survey: Survey, node: str, policy: str, finding: Finding) -> Workload | str:
+def _owner(scan: ClusterScan, node: str, policy: str, finding: Finding) -> Workload | str:
     if finding.blocker.why.reason is Reason.OUTSIDE_WINDOW:
         return f"EnergyPolicy {policy}"
     if finding.pod:
-        return workload_of(finding.pod.pod, survey.cache.jobs.items)
+        return workload_of(finding.pod.pod, scan.cache.jobs.items)
     return f"PodDisruptionBudget {finding.budget}" if finding.budget else f"Node {node}"
 
 
-def _remedy(survey: Survey, owner: Workload, pods: list[JudgedPod], policy: PodPolicy) -> Remedy:
+def _remedy(scan: ClusterScan, owner: Workload, pods: list[JudgedPod], policy: PodPolicy) -> Remedy:
     if kept := next((p for p in pods if p.verdict.rule and not p.verdict.rule.evicts), None):
         return Remedy(obstacle=kept.verdict.blockers[0])
     rule, now = _rule_for(owner, pods), time.time()
@@ -88,7 +88,7 @@ def _remedy(survey: Survey, owner: Workload, pods: list[JudgedPod], policy: PodP
         changes = [Remedy(standard=True), *changes, Remedy(standard=True, rule=rule)]
     for change in changes:
         situation = Situation(_changed(policy, change))
-        verdicts = (survey.fleet.blockers.verdict_under(pod, situation, now) for pod in pods)
+        verdicts = (scan.fleet.blockers.verdict_under(pod, situation, now) for pod in pods)
         left = next((verdict.blockers[0] for verdict in verdicts if verdict.blockers), None)
         if left is None:
             return change

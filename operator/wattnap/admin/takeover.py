@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 import msgspec
 from msgspec.structs import replace
 
-from wattnap.admin.direct_wake import Machine, Rescue
+from wattnap.admin.direct_wake import DirectWake, Machine
 from wattnap.api.base.status import store_state
 from wattnap.api.convert import to_profile
 from wattnap.api.v1alpha1.device import DEVICE, DeviceSpec
@@ -36,7 +36,7 @@ def profile_for(spec: DeviceSpec, declared: object) -> Profile:
     return ASSUMED_PROFILE if spec.node_name else ASSUMED_EQUIPMENT
 
 
-class StandIn:
+class Takeover:
     def __init__(self, client: Client, namespace: str, hosts: Iterable[str]) -> None:
         self.machines: dict[str, Machine] = {}
         self.unreadable: dict[str, str] = {}
@@ -46,7 +46,9 @@ class StandIn:
         self._watch = Watch(client, NODES, Node, lambda *_: None)
         self.nodes = self._watch.items
         secrets = Secrets(client, namespace)
-        self._rescue = Rescue(secrets, AllowedHosts(hosts), client, self.nodes, self._hand_back)
+        self._direct_wake = DirectWake(
+            secrets, AllowedHosts(hosts), client, self.nodes, self._hand_back
+        )
 
     async def read(self) -> None:
         await self._watch.read_once()
@@ -81,7 +83,7 @@ class StandIn:
         chosen = {name: self.machines[name] for name in names}
         watching = asyncio.create_task(self._watch.run())
         try:
-            await self._rescue.run(chosen, seconds)
+            await self._direct_wake.run(chosen, seconds)
         finally:
             watching.cancel()
             await asyncio.gather(watching, return_exceptions=True)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from wattnap.admin.installation import Installation
-from wattnap.admin.takeover import StandIn
+from wattnap.admin.takeover import Takeover
 from wattnap.api.v1alpha1.device import DEVICE
 from wattnap.api.v1alpha1.wake_test import CONFIRMED, REQUEST
 from wattnap.controllers.state.device import FINALIZER
@@ -63,7 +63,7 @@ async def _take_over(client: Client, lease: Lease, selector: str) -> None:
 
 
 async def _wake_and_clean(client: Client, found: Installation, seconds: float) -> Json:
-    stand_in = StandIn(client, found.namespace, found.allowed_hosts)
+    stand_in = Takeover(client, found.namespace, found.allowed_hosts)
     try:
         await stand_in.read()
     except ApiError as error:

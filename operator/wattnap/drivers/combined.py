@@ -15,19 +15,21 @@ from wattnap.drivers.wake_on_lan import send_magic_packet
 class Combined:
     def __init__(self, spec: DeviceSpec, drivers: Mapping[str, Driver]) -> None:
         """`drivers` has one for each that the spec uses, by its name, but for wakeOnLAN."""
-        wake, shutdown = spec.waker, spec.shutter
+        wake, shutdown = spec.wake_driver, spec.shutdown_driver
         self._spec = spec
         self._drivers = drivers
-        self._shutter = self._inside = drivers[shutdown]
+        self._shutdown = self._inside = drivers[shutdown]
         self._throttle = None
         if Depth.THROTTLE in spec.sleep_depths and isinstance(self._inside, Throttles):
             self._throttle = self._inside
         # It tells the state and can cut the power: the waker, unless that is only a packet.
-        self._main = drivers.get(wake or "", self._shutter)
+        self._main = drivers.get(wake or "", self._shutdown)
         self._meter = drivers.get(spec.meter or "")
         if spec.http and wake == "http" and shutdown != "http":
             confirms = shutdown != "ssh" or spec.http.standby_watts is not None
-            self._main = self._shutter = BehindOutlet(self._main, self._shutter, confirms=confirms)
+            self._main = self._shutdown = BehindOutlet(
+                self._main, self._shutdown, confirms=confirms
+            )
             self._meter = self._main if spec.meter == "http" else self._meter
 
     def want_inlet(self, wanted: bool) -> None:
@@ -37,12 +39,12 @@ class Combined:
 
     async def read(self, *, meters: bool = True) -> Reading:
         reading = await self._main.read(meters=meters and self._meter is self._main)
-        if self._shutter is self._main:
+        if self._shutdown is self._main:
             reading = replace(reading, shutdown_uuid=reading.shutdown_uuid or reading.uuid)
-            if self._spec.waker == "wakeOnLAN":
+            if self._spec.wake_driver == "wakeOnLAN":
                 reading = replace(reading, uuid=None)
         elif reading.power is Power.ON:
-            inside = await self._shutter.read(meters=False)
+            inside = await self._shutdown.read(meters=False)
             reading = replace(
                 reading,
                 can_shut_down=inside.can_shut_down,
@@ -84,14 +86,14 @@ class Combined:
                 await self._throttle.set_throttled(False)
 
     async def power_on(self) -> None:
-        if self._spec.wake_on_lan and self._spec.waker == "wakeOnLAN":
+        if self._spec.wake_on_lan and self._spec.wake_driver == "wakeOnLAN":
             # Without reading first: a running machine ignores it, and a read may be what is broken.
             await send_magic_packet(self._spec.wake_on_lan)
         else:
             await self._main.power_on()
 
     async def power_off(self, *, hard: bool = False) -> None:
-        await (self._main if hard else self._shutter).power_off(hard=hard)
+        await (self._main if hard else self._shutdown).power_off(hard=hard)
 
     async def close(self) -> None:
         for driver in dict.fromkeys((self._main, *self._drivers.values())):

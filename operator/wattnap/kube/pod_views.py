@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from wattnap.core.model.blocks import BLOCKS, INDEX
 from wattnap.core.model.constraints import Needs, Toleration
 from wattnap.core.model.snapshot import PodView
-from wattnap.kube.blockers.registry import is_daemon, pin
+from wattnap.kube.blockers.registry import eviction_blocker, is_daemon
 from wattnap.kube.convert import disruption
 from wattnap.kube.convert.admission import Admission
 from wattnap.kube.convert.claim_needs import ClaimNeeds
@@ -65,7 +65,7 @@ def pod_view(pod: Pod, storage: Storage, around: Surroundings = _UNKNOWN) -> Pod
         labels=meta.labels,
         priority=pod.spec.priority,
         daemon=daemon,
-        pin=pin(pod, needs, storage),
+        eviction_blocker=eviction_blocker(pod, needs, storage),
         terminating=meta.deletion_timestamp is not None,
         unschedulable=pod.unschedulable,
         owner=owner.uid if (owner := meta.controller) else "",

@@ -14,27 +14,27 @@ from msgspec.structs import replace
 
 from wattnap.api.v1alpha1.booking import BOOKING
 from wattnap.api.v1alpha1.dataset import DATASET
-from wattnap.controllers.data.controller import Datasets
-from wattnap.controllers.demand.bookings import Bookings
-from wattnap.controllers.demand.deferral import Deferrer
-from wattnap.controllers.forecast.controller import Forecaster
-from wattnap.controllers.health.controller import Caretaker
-from wattnap.controllers.metering.controller import Learner
+from wattnap.controllers.data.controller import DataController
+from wattnap.controllers.demand.bookings import BookingsController
+from wattnap.controllers.demand.deferral import DeferralController
+from wattnap.controllers.forecast.controller import ForecastController
+from wattnap.controllers.health.controller import HealthController
+from wattnap.controllers.metering.controller import MeteringController
 from wattnap.controllers.metrics.registry import Metrics
 from wattnap.controllers.metrics.resources import StatusMetrics
-from wattnap.controllers.placement.controller import Steerer
-from wattnap.controllers.power.controller import Stepper
+from wattnap.controllers.placement.controller import PlacementController
+from wattnap.controllers.power.controller import PowerController
 from wattnap.controllers.power.executor import Executor
-from wattnap.controllers.power.node_marks import Marker
-from wattnap.controllers.rules.controller import Governor
+from wattnap.controllers.power.node_marks import NodeMarks
+from wattnap.controllers.rules.controller import RulesController
 from wattnap.controllers.rules.webhooks import Webhooks
-from wattnap.controllers.schedules.controller import Schedules
+from wattnap.controllers.schedules.controller import SchedulesController
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.driver_poller import Access
 from wattnap.controllers.state.equipment import equipment_view
-from wattnap.controllers.status.pools import Reporter
-from wattnap.controllers.status.recorder import Announcer
-from wattnap.controllers.status.wake_latency import Waits
+from wattnap.controllers.status.pools import StatusReporter
+from wattnap.controllers.status.recorder import EventRecorder
+from wattnap.controllers.status.wake_latency import WakeLatency
 from wattnap.core.decide import decide
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Memory
@@ -63,39 +63,45 @@ class Loop:
         self, client: Client, lease: Lease, access: Access, metrics: Metrics, own_node: str
     ) -> None:
         self._changed = asyncio.Event()
-        nudge = self._changed.set
-        self.cache = Cache(client, nudge)
+        request_reconcile = self._changed.set
+        self.cache = Cache(client, request_reconcile)
         self._lease = lease
         self._metrics = metrics
-        self._fleet = Fleet(self.cache, access, own_node, nudge)
+        self._fleet = Fleet(self.cache, access, own_node, request_reconcile)
         self._events = Events(client)
-        self._announcer = Announcer(
+        self._recorder = EventRecorder(
             self._events, metrics, self.cache, lambda pool: self._reporter.months.get(pool)
         )
-        self._datasets = Datasets(client, self.cache, self._fleet)
+        self._datasets = DataController(client, self.cache, self._fleet)
         executor = Executor(
             client,
             self.cache,
             lease,
-            self._announcer,
-            self._datasets.objection,
-            nudge,
+            self._recorder,
+            self._datasets.replica_blocker,
+            request_reconcile,
             self._fleet.blockers,
         )
-        self._stepper = Stepper(self._fleet, self.cache, executor)
-        self._governor = Governor(self.cache, self._events, Webhooks(access))
-        self._bookings = Bookings(self.cache)
-        self._marker = Marker(client, nudge)
-        self._caretaker = Caretaker(client, self.cache, self._fleet, self._marker, self._events)
-        self._reporter: Reporter = Reporter(client, self.cache, access.poll_seconds, nudge)
-        self.steerer = Steerer(self.cache.nodes.items)
-        self._schedules = Schedules(
-            client, self.cache, self._fleet, lease.namespace, access.hosts.allows, nudge
+        self._power = PowerController(self._fleet, self.cache, executor)
+        self._rules = RulesController(self.cache, self._events, Webhooks(access))
+        self._bookings = BookingsController(self.cache)
+        self._marks = NodeMarks(client, request_reconcile)
+        self._health = HealthController(client, self.cache, self._fleet, self._marks, self._events)
+        self._reporter: StatusReporter = StatusReporter(
+            client, self.cache, access.poll_seconds, request_reconcile
         )
-        self._learner = Learner(client, self.cache, self._fleet, access, nudge)
-        self._forecaster = Forecaster(client, self.cache, self._fleet, lease, nudge)
-        self._deferrer = Deferrer(client, self.cache, self._events, nudge)
-        self._waits = Waits(self.cache, self._fleet, self._announcer.served)
+        self.placement = PlacementController(self.cache.nodes.items)
+        self._schedules = SchedulesController(
+            client, self.cache, self._fleet, lease.namespace, access.hosts.allows, request_reconcile
+        )
+        self._learner = MeteringController(
+            client, self.cache, self._fleet, access, request_reconcile
+        )
+        self._forecaster = ForecastController(
+            client, self.cache, self._fleet, lease, request_reconcile
+        )
+        self._deferrer = DeferralController(client, self.cache, self._events, request_reconcile)
+        self._waits = WakeLatency(self.cache, self._fleet, self._recorder.served)
         metrics.registry.register(StatusMetrics(self.cache))
         self._memory = Memory()
         self._expected: dict[tuple[str, str], tuple[str, int]] = {}
@@ -121,13 +127,13 @@ class Loop:
                 self._changed.clear()
                 began = time.time()
                 active = self.cache.synced and self._lease.held
-                next_look = self._safe_pass(tasks, began) if active else began + 0.1
+                requeue_time = self._safe_pass(tasks, began) if active else began + 0.1
                 # Pausing for as long as the pass took leaves the watches half of the CPU.
                 # A scheduler that calls the extender stands still during a pass, so it gets more.
-                pause = (time.time() - began) * (9 if self.steerer.extender.busy else 1)
+                pause = (time.time() - began) * (9 if self.placement.extender.busy else 1)
                 await asyncio.sleep(max(_LEAST_PAUSE_SECONDS, min(pause, 1)))
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(next_look - time.time(), self._tick())):
+                    async with asyncio.timeout(min(requeue_time - time.time(), self._tick())):
                         await self._changed.wait()
 
     def _tick(self) -> float:
@@ -155,11 +161,11 @@ class Loop:
         }
         snapshot = self._snapshot(fresh=False)
         plan, self._memory = decide(snapshot, policy, self._memory, now)
-        next_look = self._stepper.advance(tasks, snapshot, plan, False, now)
-        self.steerer.reopen()
+        requeue_time = self._power.advance(tasks, snapshot, plan, False, now)
+        self.placement.reopen()
         self._mark(tasks, None)
         self._metrics.cache_fresh.set(False)
-        return min(plan.next_look, next_look)
+        return min(plan.requeue_time, requeue_time)
 
     def _pass(self, tasks: asyncio.TaskGroup, now: float) -> float:
         fleet, fresh = self._fleet, self.cache.fresh and self._caught_up()
@@ -170,33 +176,33 @@ class Loop:
             return now + 0.1
         snapshot = replace(self._snapshot(fresh), bookings=self._bookings.read(fleet.inventory))
         snapshot = replace(snapshot, data=self._datasets.read())
-        snapshot = self._caretaker.prepare(tasks, snapshot, now)
-        self._memory = replace(self._memory, caps=self._governor.restore(self._memory.caps))
+        snapshot = self._health.prepare(tasks, snapshot, now)
+        self._memory = replace(self._memory, caps=self._rules.restore(self._memory.caps))
         if not fleet.observe_only:
             caps = self._memory.caps
             snapshot = self._deferrer.prepare(tasks, snapshot, fleet.policy, caps, now)
         snapshot, self._memory = self._forecaster.prepare(tasks, snapshot, self._memory, now)
         plan, self._memory = decide(snapshot, fleet.policy, self._memory, now)
-        self.steerer.follow(fleet.views, snapshot, fleet.policy, plan, now)
-        steered = self.steerer.in_force(plan)
-        next_look = min(plan.next_look, self._forecaster.next_look, next_change)
-        next_look = min(next_look, self._deferrer.next_look, fleet.blockers.next_look)
-        next_look = min(next_look, self._stepper.advance(tasks, snapshot, plan, steered, now))
+        self.placement.follow(fleet.views, snapshot, fleet.policy, plan, now)
+        steered = self.placement.in_force(plan)
+        requeue_time = min(plan.requeue_time, self._forecaster.requeue_time, next_change)
+        requeue_time = min(requeue_time, self._deferrer.requeue_time, fleet.blockers.requeue_time)
+        requeue_time = min(requeue_time, self._power.advance(tasks, snapshot, plan, steered, now))
         self._mark(tasks, self._bookings.marks(fleet, plan))
-        self._governor.follow(tasks, fleet, plan, now)
+        self._rules.follow(tasks, fleet, plan, now)
         for booking, status, problem in self._bookings.statuses(fleet, plan, now):
             self._reporter.offer(tasks, BOOKING, booking, status, problem, now)
         for dataset, status, problem in self._datasets.follow(plan.cover, self._events):
             self._reporter.offer(tasks, DATASET, dataset, status, problem, now)
         self._forecaster.report(tasks, now)
-        self._reporter.report(tasks, fleet, plan, self._governor.status, snapshot.signals, now)
+        self._reporter.report(tasks, fleet, plan, self._rules.status, snapshot.signals, now)
         if any(pool.enforce for pool in fleet.policy.values()):
-            self._announcer.unserved(plan.unserved)
+            self._recorder.unserved(plan.unserved)
         self._calm = fresh and not (plan.orders or snapshot.pending or snapshot.expected)
         self._metrics.cache_fresh.set(fresh)
-        self._metrics.governed = self._governor.status
+        self._metrics.governed = self._rules.status
         self._metrics.latest = (fleet, plan, self._reporter.accounts)
-        return next_look
+        return requeue_time
 
     def _snapshot(self, fresh: bool) -> Snapshot:
         fleet = self._fleet
@@ -213,9 +219,9 @@ class Loop:
 
     def _connected(self) -> bool:
         """At the start, the links get a moment, or every sleeper would seem beyond waking."""
-        links = (device.link for device in self._fleet.devices.values() if device.link)
+        pollers = (device.poller for device in self._fleet.devices.values() if device.poller)
         waited = time.monotonic() - self._started_at > _TICK_SECONDS
-        return waited or all(link.connected or link.tried for link in links)
+        return waited or all(poller.connected or poller.tried for poller in pollers)
 
     def _caught_up(self) -> bool:
         for (kind, name), (uid, generation) in list(self._expected.items()):
@@ -229,15 +235,15 @@ class Loop:
     ) -> None:
         if self._fleet.observe_only:
             return
-        grades = self.steerer.ranking.grades
+        grades = self.placement.ranking.grades
         for name, node in self.cache.nodes.items.items():
             device = self._fleet.device_of(name)
-            if device and (device.busy or (device.link and not device.link.tried)):
+            if device and (device.busy or (device.poller and not device.poller.tried)):
                 continue
             state = device.state if device else None
             pool = self._fleet.policy.get(self._fleet.views[name].pool)
             if state and state.phase is Phase.FAILED and not (pool and pool.enforce):
                 state = None
             bookings = None if booked is None else booked.get(name, {})
-            taint = self.steerer.taint_for(name)
-            self._marker.keep(tasks, node, state, taint, grades.get(name, 0), bookings)
+            taint = self.placement.taint_for(name)
+            self._marks.keep(tasks, node, state, taint, grades.get(name, 0), bookings)

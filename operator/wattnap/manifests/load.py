@@ -17,7 +17,7 @@ from wattnap.api.v1alpha1.kinds import KINDS
 from wattnap.errors import BadInputError
 from wattnap.manifests.metadata import Envelope
 from wattnap.manifests.problems import Problem, causes, closest, field_path, suggestion
-from wattnap.manifests.yaml_nodes import Location, Node, ParseError, parse
+from wattnap.manifests.yaml_nodes import Location, ParseError, YamlNode, parse
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 _MAX_PROBLEMS = 1000
@@ -31,7 +31,7 @@ class Resource:
     spec: Model | None
     """None if the spec is invalid."""
     file: str
-    node: Node = field(repr=False, compare=False)
+    node: YamlNode = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind.name}/{self.name[:253]}" if self.name else self.kind.name
@@ -49,7 +49,7 @@ class Resource:
 class Manifests:
     resources: list[Resource] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    others: list[Node] = field(default_factory=list)
+    others: list[YamlNode] = field(default_factory=list)
     """The objects that belong to other API groups."""
     complete: bool = True
     """False if something could not be read, so that a resource may only seem to be missing."""
@@ -93,7 +93,7 @@ class Manifests:
         self.complete = False
         self.problems.append(Problem(file, line, cause, field))
 
-    def _add_object(self, file: str, node: Node) -> None:
+    def _add_object(self, file: str, node: YamlNode) -> None:
         if node.value is None:
             return
         if len(self.problems) > _MAX_PROBLEMS:
@@ -122,14 +122,14 @@ class Manifests:
             hint = suggestion(kind, KINDS) or f"; known: {', '.join(KINDS)}"
             self._unread(file, node.line_of(("kind",)), f"{kind[:80]!r} is unknown{hint}", "kind")
 
-    def _add_items(self, file: str, items: Node) -> None:
+    def _add_items(self, file: str, items: YamlNode) -> None:
         if not isinstance(items.value, list | None):
             self._unread(file, items.line, "must be a list", "items")
             return
         for item in items.value or ():
             self._add_object(file, item)
 
-    def _add_resource(self, file: str, node: Node, kind: Kind) -> None:
+    def _add_resource(self, file: str, node: YamlNode, kind: Kind) -> None:
         data, spec = node.plain(), None
         found = list(_envelope_causes(data, kind))
         if isinstance(data.get("spec"), dict):

@@ -52,7 +52,7 @@ class ParseError(Exception):
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     line: int
     value: Any
     """A scalar, a list of nodes or a map of nodes."""
@@ -66,7 +66,7 @@ class Node:
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
-    def children(self) -> dict[Any, "Node"]:
+    def children(self) -> dict[Any, "YamlNode"]:
         if isinstance(self.value, list):
             return dict(enumerate(self.value))
         return self.value if isinstance(self.value, dict) else {}
@@ -76,13 +76,13 @@ class Node:
         child = self.children().get(location[0]) if location else None
         return child.line_of(location[1:]) if child else self.line
 
-    def walk(self, location: Location = ()) -> Iterator[tuple[Location, "Node"]]:
+    def walk(self, location: Location = ()) -> Iterator[tuple[Location, "YamlNode"]]:
         yield location, self
         for key, child in self.children().items():
             yield from child.walk((*location, key))
 
 
-def parse(text: str) -> Iterator[Node]:
+def parse(text: str) -> Iterator[YamlNode]:
     """The documents of a file, in order. Raises ParseError at the first that is broken."""
     builder = _Builder()
     for lines_before, piece in _json_pieces(text) or [(0, text)]:
@@ -155,9 +155,9 @@ class _Builder:
     def __init__(self) -> None:
         self._values = 0
 
-    def documents(self, text: str, lines_before: int) -> Iterator[Node]:
-        anchors: dict[str, Node] = {}
-        opened: list[tuple[Any, int, list[Node]]] = []
+    def documents(self, text: str, lines_before: int) -> Iterator[YamlNode]:
+        anchors: dict[str, YamlNode] = {}
+        opened: list[tuple[Any, int, list[YamlNode]]] = []
         for event in yaml.parse(text, Loader=_LOADER):
             line = lines_before + (event.start_mark.line if event.start_mark else 0) + 1
             if isinstance(event, yaml.CollectionStartEvent):
@@ -167,11 +167,11 @@ class _Builder:
             if isinstance(event, yaml.CollectionEndEvent):
                 event, line, items = opened.pop()
                 is_map = isinstance(event, yaml.MappingStartEvent)
-                node = _map(line, items) if is_map else Node(line, items)
+                node = _map(line, items) if is_map else YamlNode(line, items)
                 node.size += sum(item.size for item in items)
                 node.depth += max((item.depth for item in items), default=0)
             elif isinstance(event, yaml.ScalarEvent):
-                node = Node(line, _scalar(event))
+                node = YamlNode(line, _scalar(event))
                 self._count(1, len(opened), line)
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in anchors:
@@ -196,8 +196,8 @@ class _Builder:
             raise ParseError(line, f"nested more than {MAX_DEPTH} deep")
 
 
-def _map(line: int, items: list[Node]) -> Node:
-    result, written = Node(line, {}), dict[str, int]()
+def _map(line: int, items: list[YamlNode]) -> YamlNode:
+    result, written = YamlNode(line, {}), dict[str, int]()
     for key, item in zip(items[::2], items[1::2], strict=True):
         if key.value is None or isinstance(key.value, dict | list):
             raise ParseError(key.line, "a key must be text; is this a template not yet rendered?")
@@ -212,5 +212,5 @@ def _map(line: int, items: list[Node]) -> Node:
         if name in written:
             result.repeats.append((name, written[name], key.line))
         written[name] = key.line
-        result.value[name] = Node(key.line, item.value, item.size, item.depth, item.repeats)
+        result.value[name] = YamlNode(key.line, item.value, item.size, item.depth, item.repeats)
     return result

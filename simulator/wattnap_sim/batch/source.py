@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from wattnap.errors import BadInputError
 from wattnap.manifests.load import Manifests, Resource, read_manifests
 from wattnap.manifests.problems import Problem, causes, field_path, suggestion
-from wattnap.manifests.yaml_nodes import Location, Node
+from wattnap.manifests.yaml_nodes import Location, YamlNode
 from wattnap_sim.batch.spec import BatchSpec
 
 _MAX_PROBLEMS = 20
@@ -21,7 +21,7 @@ _MAX_PROBLEMS = 20
 @dataclass(frozen=True)
 class Source:
     file: str
-    node: Node
+    node: YamlNode
     spec: BatchSpec
     resources: list[Resource]
 
@@ -72,9 +72,9 @@ class Source:
 class _Documents(Manifests):
     """Sets aside the documents that are no Kubernetes objects."""
 
-    batches: list[tuple[str, Node]] = field(default_factory=list)
+    batches: list[tuple[str, YamlNode]] = field(default_factory=list)
 
-    def _add_object(self, file: str, node: Node) -> None:
+    def _add_object(self, file: str, node: YamlNode) -> None:
         if isinstance(node.value, dict) and not {"apiVersion", "kind"} & node.value.keys():
             self.batches.append((file, node))
         elif isinstance(node.value, dict | None):

@@ -10,7 +10,7 @@
 
 A scenario can be replayed any number of times. To make a trace in code, add `Job`s to a `Trace`.
 
-The core is asked at the start, whenever a job or a node changes, and at the plan's `next_look`.
+The core is asked at the start, whenever a job or a node changes, and at the plan's `requeue_time`.
 The first snapshot's events are the training span. `now` is in the trace's time, whose zone is
 `trace.time_zone`. The snapshot's list of nodes is reused, so the core must not keep it.
 """
@@ -182,7 +182,9 @@ def replay(
         devices.carry_out(plan.orders, now)
         switch_at = switches.carry_out(plan.orders, now) if switches else math.inf
         world.note(now)
-        now = min(plan.next_look, steer_at, switch_at, devices.agenda.next_time, jobs.next_change())
+        now = min(
+            plan.requeue_time, steer_at, switch_at, devices.agenda.next_time, jobs.next_change()
+        )
         if rules.next_news < now:
             now = rules.next_news
         if not blind:

@@ -35,7 +35,7 @@ class FlexibleJobs(Jobs):
 
     def next_change(self) -> float:
         news = self._published_at if self._gated else math.inf
-        return min(super().next_change(), self._timetable.next_look, news)
+        return min(super().next_change(), self._timetable.requeue_time, news)
 
     def advance(self, now: float) -> None:
         super().advance(now)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from wattnap.core.energy.caps import Cap
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
-from wattnap.core.model.snapshot import Expected, PodView
+from wattnap.core.model.snapshot import PodView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap_sim.replay.cluster.agenda import Agenda
 from wattnap_sim.replay.cluster.locality import Locality
@@ -35,7 +35,7 @@ class Jobs:
         self.waits = array("d")
         """Of the jobs that have started, in the order of `scenario.tasks`."""
         self.releases: Sequence[float] = ()
-        self.expected: Sequence[Expected] = ()
+        self.expected: Sequence[UpcomingPods] = ()
         self.caps: Mapping[str, Cap] = {}
         self.month_kwh: Mapping[str, float] = {}
         """These two are for planning flexible jobs within the rules."""
@@ -86,7 +86,7 @@ class Jobs:
                 uid,
                 part.needs,
                 task.work.user,
-                pin=_RUNNING,
+                eviction_blocker=_RUNNING,
                 unschedulable=True,
                 blocks=task.blocks,
             )

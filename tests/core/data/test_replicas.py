@@ -192,7 +192,9 @@ def test_under_a_cap_only_a_running_pod_wakes_cold_data():
     world.nodes["n0"].pods.append(pod(8))
     world.run(60).pending.append(reader("d/0"))
     assert list(world.run(600).awake) == ["n0"]
-    world.nodes["n0"].pods[0] = replace(world.pending.pop(), pin=Why(Reason.RUNNING_JOB, ""))
+    world.nodes["n0"].pods[0] = replace(
+        world.pending.pop(), eviction_blocker=Why(Reason.RUNNING_JOB, "")
+    )
     assert "n1" in world.run(600).awake
 
 

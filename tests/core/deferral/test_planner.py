@@ -124,7 +124,7 @@ def test_work_that_was_deferred_is_released_once_there_is_no_ground_to_wait(opti
 def test_a_signal_that_runs_out_ends_the_wait_for_a_guessed_window():
     job, daily = work(), {"price": hourly(*[9, 9, 9, 1, *[9] * 20], 9, first=-24)}
     first = plan(job, signals=daily)
-    assert (first.slots["job"].start, first.next_look) == (3 * HOUR, HOUR)
+    assert (first.slots["job"].start, first.requeue_time) == (3 * HOUR, HOUR)
     assert hours(job, signals=daily, before=first, now=HOUR) == [1]
 
 
@@ -145,7 +145,7 @@ def test_it_plans_again_only_when_something_changes_and_for_load_once_a_minute()
     first = plan(job, nodes=empty)
     assert plan(job, nodes=empty, before=first, now=HOUR) is first
     early = plan(job, nodes=busy, before=first, now=10)
-    assert (early.slots, early.next_look) == (first.slots, 60)
+    assert (early.slots, early.requeue_time) == (first.slots, 60)
     assert plan(job, nodes=busy, before=early, now=60).slots["job"].start == 60
 
 

@@ -56,7 +56,7 @@ def test_the_least_efficient_nodes_are_cordoned_and_their_work_finishes():
 def test_a_rule_that_evicts_spares_the_pods_that_must_not_be_moved():
     world = capped(3, 1, evict=True)
     world.nodes["n0"].profile = world.nodes["n1"].profile = HUNGRY
-    world.pending = [pod(8), pod(8, view={"pin": Why(Reason.RUNNING_JOB, "")}), pod(8)]
+    world.pending = [pod(8), pod(8, view={"eviction_blocker": Why(Reason.RUNNING_JOB, "")}), pod(8)]
     world.run(1.5 * HOUR)
     assert set(world.times(Command.EVICT)) == world.phases(Phase.ASLEEP) == {"n0"}
     assert world.phases(Phase.DRAINING) == {"n1"}

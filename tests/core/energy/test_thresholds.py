@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from wattnap.core.energy.caps import Cap, govern, timeline
+from wattnap.core.energy.caps import Cap, cap_in_force, timeline
 from wattnap.core.energy.rules import Budget, Fallback, Ramp, Rule, Rules, Threshold
 from wattnap.core.energy.signal import Signal, SignalKind
 
@@ -44,7 +44,7 @@ def test_the_strictest_rule_that_holds_sets_the_cap():
 
 def test_the_cap_follows_from_the_time_now_without_having_seen_the_period_begin():
     rules = Rules((rule(80),), 12, Ramp(1, 1, HOUR))
-    assert govern(rules, series([0, 100]), 0, Cap(), 1.5 * HOUR).max_nodes == 4
+    assert cap_in_force(rules, series([0, 100]), 0, Cap(), 1.5 * HOUR).max_nodes == 4
 
 
 def test_negative_prices_are_compared_like_any_other():
@@ -86,7 +86,7 @@ def test_a_percentile_is_of_the_local_day_however_long_it_is(day, quarters, abov
 
 
 def test_a_percentile_of_a_day_that_is_mostly_unknown_is_not_guessed():
-    cap = govern(Rules((rule(50, percentile=True),), 12), series([9, 1]), 0, Cap(), 0)
+    cap = cap_in_force(Rules((rule(50, percentile=True),), 12), series([9, 1]), 0, Cap(), 0)
     assert (cap.holding, len(cap.unknown)) == (frozenset(), 1)
 
 
@@ -99,7 +99,7 @@ def test_waves_begin_ahead_of_a_cheap_period_that_is_known():
 def test_the_end_of_a_reading_or_of_the_known_values_is_not_taken_for_a_cheap_period():
     rules = Rules((rule(80),), 8, look_ahead_seconds=HOUR)
     for signals in (series([100]), series([100, 0], sampled=True)):
-        assert govern(rules, signals, 0, Cap(), HOUR - 1).max_nodes == 4
+        assert cap_in_force(rules, signals, 0, Cap(), HOUR - 1).max_nodes == 4
 
 
 @pytest.mark.parametrize(
@@ -108,4 +108,4 @@ def test_the_end_of_a_reading_or_of_the_known_values_is_not_taken_for_a_cheap_pe
 )
 def test_a_monthly_budget_holds_when_ahead_of_its_pace_or_when_spent(paced, used, holds):
     rules = Rules((Rule("budget", Budget(310, paced), 2),), 8)
-    assert bool(govern(rules, {}, used, Cap(), 9 * DAY).holding) is holds
+    assert bool(cap_in_force(rules, {}, used, Cap(), 9 * DAY).holding) is holds

@@ -103,7 +103,7 @@ def test_damaged_state_is_refused_or_harmless(trained, data):
     learned = load(stored)
 
     plan = decision(policy, {"main": learned} if learned else {})[0]
-    assert plan.next_look > MORNING
+    assert plan.requeue_time > MORNING
 
 
 def test_the_longest_history_stays_under_100_kb():

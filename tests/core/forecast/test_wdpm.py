@@ -49,8 +49,8 @@ def test_a_node_says_that_there_is_no_history_and_sleeps_at_break_even():
     plan, memory = decide(snapshot, policy, Memory(), MONDAY)
 
     assert plan.reasons["a"].reason is Reason.NO_HISTORY
-    assert plan.next_look == MONDAY + ASSUMED_PROFILE.break_even_seconds
-    assert slept(decide(snapshot, policy, memory, plan.next_look)[0]) == {"a"}
+    assert plan.requeue_time == MONDAY + ASSUMED_PROFILE.break_even_seconds
+    assert slept(decide(snapshot, policy, memory, plan.requeue_time)[0]) == {"a"}
 
 
 def test_pods_found_running_at_the_start_are_not_taken_for_history():

@@ -35,8 +35,8 @@ def test_the_count_survives_a_restart():
     plan = plan_for([worn], rules=rules, now=MONDAY)
 
     assert plan.reasons["a"].reason is Reason.CYCLE_LIMIT
-    assert plan.next_look == MONDAY - 7200 + DAY
-    assert slept(plan_for([worn], rules=rules, now=plan.next_look)) == {"a"}
+    assert plan.requeue_time == MONDAY - 7200 + DAY
+    assert slept(plan_for([worn], rules=rules, now=plan.requeue_time)) == {"a"}
 
 
 def test_a_node_at_its_limit_serves_as_the_spare():

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from wattnap.core.lifecycle.identity import Proof, doubt, prove
+from wattnap.core.lifecycle.identity import Proof, identity_blocker, verify_identity
 from wattnap.core.lifecycle.machine_id import machine_id
 from wattnap.core.model.device import DeviceState
 from wattnap.core.model.wake_test import Result, WakeTest
@@ -13,7 +13,7 @@ OWNERS = {machine_id(OWN): "node", machine_id(OTHER): "other"}
 
 
 def proof(system=OWN, wake=None, shutdown=None, inside=None):
-    return prove(
+    return verify_identity(
         "node",
         system,
         "boot",
@@ -40,7 +40,7 @@ def under_test(confirmed, address="here"):
 )
 def test_no_test_or_confirmation_overrules_a_mismatch(evidence):
     for state in (DeviceState(), DeviceState(proven="here"), under_test(confirmed=True)):
-        assert doubt(proof(**evidence), state, "here").reason is Reason.IDENTITY_MISMATCH
+        assert identity_blocker(proof(**evidence), state, "here").reason is Reason.IDENTITY_MISMATCH
 
 
 def test_a_uuid_that_several_nodes_share_proves_nothing():
@@ -52,12 +52,14 @@ def test_an_unconfirmed_test_lets_no_unproven_driver_take_the_power():
     allowed = {
         (wakes, shuts_down, cuts)
         for wakes, shuts_down, cuts in itertools.product((0, 1), repeat=3)
-        if not doubt(Proof(wakes, shuts_down), under_test(False), "here", cuts_by_waker=cuts)
+        if not identity_blocker(
+            Proof(wakes, shuts_down), under_test(False), "here", cuts_by_waker=cuts
+        )
     }
     assert allowed == {(0, 1, 0), (1, 1, 0), (1, 1, 1)}
 
 
 @pytest.mark.parametrize("state", [DeviceState(proven="here"), under_test(confirmed=True)])
 def test_a_pass_and_a_confirmation_hold_only_for_their_address(state):
-    assert doubt(Proof(), state, "here", require_test=True) is None
-    assert doubt(Proof(), state, "there").reason is Reason.IDENTITY_UNVERIFIED
+    assert identity_blocker(Proof(), state, "here", require_test=True) is None
+    assert identity_blocker(Proof(), state, "there").reason is Reason.IDENTITY_UNVERIFIED

@@ -25,5 +25,5 @@ def test_a_hold_has_a_failed_boot_tried_again_within_a_minute():
     failed = DeviceState(Phase.FAILED, Why(Reason.BOOT_TIMEOUT, ""), since=0, retry_at=20_000)
     hold = Order(True, Why(Reason.HELD, ""))
     assert step(failed, OFF, None, Limits(), 60).state is failed
-    assert step(failed, OFF, hold, Limits(), 59).next_look == 60
+    assert step(failed, OFF, hold, Limits(), 59).requeue_time == 60
     assert step(failed, OFF, hold, Limits(), 60).state.phase is Phase.ASLEEP

@@ -40,7 +40,7 @@ def settle(state, seen, order, limits, now):
         commands += [move.command] if move.command else []
         if move.state == state:
             assert not move.command
-            assert move.next_look > now
+            assert move.requeue_time > now
             return move, commands
         state = move.state
     raise AssertionError(f"no fixed point from {state}")
@@ -54,7 +54,7 @@ def until(phase, state, seen, order, limits=GENTLE):
         sent += [move.command] if move.command else []
         if move.state.phase is phase:
             return move.state, sent
-        now, state = move.next_look if move.state == state else now, move.state
+        now, state = move.requeue_time if move.state == state else now, move.state
     raise AssertionError(f"stuck in {state}")
 
 
@@ -167,7 +167,7 @@ class Machine:
         settle(self.state, seen, order, limits, self.now)
         move = step(self.state, seen, order, limits, self.now)
         if move.state == self.state:
-            later = min(move.next_look - 0.001, self.now + 1e6)
+            later = min(move.requeue_time - 0.001, self.now + 1e6)
             assert step(self.state, seen, order, limits, later).state == self.state
         self.state = move.state
         assert self.state.attempts <= MAX_ATTEMPTS + 1

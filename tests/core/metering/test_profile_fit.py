@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wattnap.api.v1alpha1.measured import load_fit, store_fit, summarize
-from wattnap.controllers.state.meter import Gauge
-from wattnap.core.metering.profile_fit import Learned, LoadSource, learned_profile
+from wattnap.controllers.state.meter import Meter
+from wattnap.core.metering.profile_fit import LearnedProfile, LoadSource, learned_profile
 from wattnap.core.metering.sampling import Sample, Watcher
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.profile import ASSUMED_PROFILE, interpolate
@@ -26,7 +26,7 @@ class Bench:
 
     def __init__(self, prior=PRIOR, noise=0.0, seed=0, watcher=None):
         self.prior, self.noise, self.random = prior, noise, random.Random(seed)
-        self.watcher, self.now = watcher or Watcher(Learned()), 0
+        self.watcher, self.now = watcher or Watcher(LearnedProfile()), 0
 
     def read(self, load, watts, times=1, source=LoadSource.REQUESTS):
         for _ in range(times):
@@ -155,13 +155,13 @@ def test_a_task_costs_the_energy_of_the_time_with_pods():
 
 
 def test_an_idle_machine_with_a_noisy_meter_is_stored_only_a_few_times_in_a_week():
-    gauge, profiles = Gauge({}), []
+    gauge, profiles = Meter({}), []
     bench = Bench(noise=0.03, watcher=gauge.watcher)
     for _ in range(7 * 288):
         gauge.review(PRIOR, bench.read(0, 120, 10).now)
         profiles.append(gauge.profile(PRIOR))
     assert 2 <= len(set(map(id, profiles))) <= 6
-    restarted = Gauge(gauge.unsaved({}))
+    restarted = Meter(gauge.unsaved({}))
     assert restarted.profile(PRIOR) == gauge.profile(PRIOR) != PRIOR
     assert not gauge.unsaved(gauge.unsaved({}))
 
@@ -199,7 +199,7 @@ def test_any_readings_give_a_usable_profile_that_is_stored_small(prior, runs):
 def test_a_stored_fit_that_cannot_be_read_is_learned_anew(damage):
     stored = store_fit(PRIOR, Bench().read(0, 120, 20).watcher.learned, "now")
     assert load_fit(stored | {"addedLater": 1}).has_curve
-    assert load_fit(stored | damage) == Learned()
+    assert load_fit(stored | damage) == LearnedProfile()
 
 
 def test_a_profile_shows_the_medians_of_its_devices():

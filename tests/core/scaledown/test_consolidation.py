@@ -64,7 +64,10 @@ def test_nothing_moves_where_nothing_sleeps(rules):
 
 @pytest.mark.parametrize(
     "stays",
-    [pod(view={"pin": Why(Reason.RUNNING_JOB, "")}), pod(node_affinity=only("host", "old"))],
+    [
+        pod(view={"eviction_blocker": Why(Reason.RUNNING_JOB, "")}),
+        pod(node_affinity=only("host", "old")),
+    ],
 )
 def test_one_pod_that_cannot_move_keeps_the_others_in_place(stays):
     assert Mixed(policy(), old=[*pods(5), stays], new=None).run(HOUR).log == []

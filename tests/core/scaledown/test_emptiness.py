@@ -23,13 +23,13 @@ def draining(view):
 def test_an_empty_node_sleeps_after_its_break_even_time():
     snapshot, rules = Snapshot([node("a", [pod(view={"daemon": True})])]), policy(None)
     plan, memory = decide(snapshot, rules, Memory(), 0)
-    assert (plan.orders, plan.next_look) == ({}, ASSUMED_PROFILE.break_even_seconds)
-    assert slept(decide(snapshot, rules, memory, plan.next_look)[0]) == {"a"}
+    assert (plan.orders, plan.requeue_time) == ({}, ASSUMED_PROFILE.break_even_seconds)
+    assert slept(decide(snapshot, rules, memory, plan.requeue_time)[0]) == {"a"}
 
 
 def test_a_node_that_just_woke_stays_for_the_least_awake_time():
     plan = plan_for([node("a", state=DeviceState(woke_at=0))], rules=policy(min_awake_seconds=90))
-    assert (plan.reasons["a"].reason, plan.next_look) == (Reason.MIN_AWAKE_TIME, 90)
+    assert (plan.reasons["a"].reason, plan.requeue_time) == (Reason.MIN_AWAKE_TIME, 90)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,9 @@ def test_a_stale_snapshot_calls_off_drains_and_still_wakes():
 
 def test_blockers_pins_and_pending_pods_keep_nodes_awake():
     why = Why(Reason.DO_NOT_EVICT, "no")
-    assert not plan_for([node("a", blocker=why), node("b", [pod(view={"pin": why})])]).orders
+    assert not plan_for(
+        [node("a", blocker=why), node("b", [pod(view={"eviction_blocker": why})])]
+    ).orders
     assert slept(plan_for([node("a"), node("b")], [pod()])) == {"b"}
 
 
@@ -75,7 +77,7 @@ def test_the_eviction_budget_counts_the_last_hour():
     spent = sleeper("c", state=DeviceState(Phase.ASLEEP, evictions=((0, 2),)))
     nodes, rules = [node("a", pods(2)), node("b", [pod(5)]), spent], policy(drain=Drain(0.5, 3))
     plan = plan_for(nodes, rules=rules, now=10)
-    assert (plan.reasons["a"].reason, plan.next_look) == (Reason.EVICTION_BUDGET, 3600)
+    assert (plan.reasons["a"].reason, plan.requeue_time) == (Reason.EVICTION_BUDGET, 3600)
     assert slept(plan_for(nodes, rules=rules, now=3600)) == {"a"}
 
 
@@ -129,8 +131,8 @@ def test_a_plan_holds_until_its_next_look_and_changes_no_input(layout, waiting, 
         before = repr((snapshot, rules, memory))
         plan, after = decide(snapshot, rules, memory, now)
         assert repr((snapshot, rules, memory)) == before
-        assert plan.next_look > now
-        memory, now = after, min(plan.next_look, now + 1e6)
+        assert plan.requeue_time > now
+        memory, now = after, min(plan.requeue_time, now + 1e6)
         assert decide(snapshot, rules, memory, now - 0.001)[0] == plan
 
 
@@ -139,5 +141,5 @@ def test_pods_move_to_a_node_only_once_it_has_been_in_use_for_the_idle_timeout()
     _, memory = decide(Snapshot([light, node("b")]), rules, Memory(), 0)
     filled = Snapshot([light, node("b", [pod(6)])])
     plan, memory = decide(filled, rules, memory, 100)
-    assert (plan.orders, plan.next_look) == ({}, 160)
+    assert (plan.orders, plan.requeue_time) == ({}, 160)
     assert slept(decide(filled, rules, memory, 160)[0]) == {"a"}

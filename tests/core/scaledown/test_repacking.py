@@ -73,13 +73,13 @@ def test_pods_move_between_pools():
 
 
 def test_a_node_that_must_stay_takes_the_pods_of_the_others():
-    pinned = replica("db", view={"pin": Why(Reason.LOCAL_DATA, "")})
+    pinned = replica("db", view={"eviction_blocker": Why(Reason.LOCAL_DATA, "")})
     world = Residents(standard(), gpu=[pinned], new1=replicas("a", 6), new2=replicas("b", 6))
     assert world.run(HOUR).awake == {"gpu"}
 
 
 def test_a_large_node_that_a_young_job_holds_is_no_home():
-    job = replica("job", view={"pin": Why(Reason.RUNNING_JOB, ""), "working_since": 1})
+    job = replica("job", view={"eviction_blocker": Why(Reason.RUNNING_JOB, ""), "working_since": 1})
     world = Residents(standard(), gpu=[job], new=replicas("web", 2))
     assert world.run(HOUR - 10).log == []
     assert world.run(HOUR).awake == {"gpu"}
@@ -88,7 +88,7 @@ def test_a_large_node_that_a_young_job_holds_is_no_home():
 def test_pods_do_not_chase_short_jobs_from_node_to_node():
     world = Residents(standard(60), new1=replicas("web", 2), new2=None, new3=None)
     for _ in range(10):
-        running = {"pin": Why(Reason.RUNNING_JOB, ""), "working_since": world.now + 1}
+        running = {"eviction_blocker": Why(Reason.RUNNING_JOB, ""), "working_since": world.now + 1}
         free = min(set(world.nodes) - world.nodes_of("web"))
         world.pending.append(replica("job", view=running, node_affinity=only("host", free)))
         (home,) = world.run(300).nodes_of("job")
@@ -148,7 +148,9 @@ def test_no_node_wakes_on_watts_that_are_only_assumed():
 def test_a_pinned_pod_that_arrives_during_the_boot_ends_the_repack():
     world = Residents(standard(), gpu=replicas("web", 2), new=None).run(30)
     assert world.phases(Phase.WAKING) == {"new"}
-    world.nodes["gpu"].pods.append(replica("db", view={"pin": Why(Reason.LOCAL_DATA, "")}))
+    world.nodes["gpu"].pods.append(
+        replica("db", view={"eviction_blocker": Why(Reason.LOCAL_DATA, "")})
+    )
     assert (world.run(HOUR).awake, world.evictions, world.plan.closed) == ({"gpu"}, {}, set())
 
 

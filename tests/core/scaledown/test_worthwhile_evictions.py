@@ -14,7 +14,7 @@ from wattnap.kube.convert import disruption
 from wattnap.kube.types.pods import Pod
 
 HOUR, DAY = 3600, 86400
-_PINNED = {"pin": Why(Reason.LOCAL_DATA, "")}
+_PINNED = {"eviction_blocker": Why(Reason.LOCAL_DATA, "")}
 
 
 @pytest.fixture(params=[False, True], ids=["Cautious", "Standard"])

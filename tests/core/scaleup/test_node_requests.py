@@ -8,17 +8,17 @@ from wattnap.core.lifecycle.dead_nodes import Health, to_taint
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import Upkeep
-from wattnap.core.model.snapshot import Duty, Snapshot, node_view
+from wattnap.core.model.snapshot import NodeRequest, Snapshot, node_view
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.node_requests import ZONE, brake, overslept, zone_floor
 
-ROLLOUT = Duty(Why(Reason.ROLLOUT, ""))
+ROLLOUT = NodeRequest(Why(Reason.ROLLOUT, ""))
 
 
 def test_nodes_with_a_duty_wake_a_tenth_at_a_time_and_stay_awake():
     nodes = [node(f"s{i}", phase=Phase.ASLEEP) for i in range(28)]
     nodes += [node("booting", phase=Phase.WAKING), node("up")]
-    snapshot = Snapshot(nodes, duties={each.name: ROLLOUT for each in nodes})
+    snapshot = Snapshot(nodes, node_requests={each.name: ROLLOUT for each in nodes})
     plan, _ = decide(snapshot, policy(), Memory(), 0)
     assert (len(woken(plan) - {"booting"}), plan.reasons["up"]) == (2, ROLLOUT.why)
 

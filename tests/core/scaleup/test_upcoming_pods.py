@@ -5,7 +5,7 @@ from wattnap.core.decide import decide
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Memory
 from wattnap.core.model.profile import ASSUMED_PROFILE
-from wattnap.core.model.snapshot import Expected, Snapshot
+from wattnap.core.model.snapshot import Snapshot, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.upcoming_pods import lead_seconds
 
@@ -15,7 +15,7 @@ WHY = Why(Reason.EXPECTED_POD, "a CronJob")
 
 
 def plan(nodes, coming, now, pending=(), **options):
-    expected = [Expected(AT, tuple(coming), WHY, frozenset(["main"]))]
+    expected = [UpcomingPods(AT, tuple(coming), WHY, frozenset(["main"]))]
     rules = policy(**options) | {"other": policy()["main"]}
     return decide(Snapshot(nodes, pending, expected=expected), rules, Memory(), now)[0]
 
@@ -23,7 +23,7 @@ def plan(nodes, coming, now, pending=(), **options):
 def test_following_next_look_wakes_just_enough_nodes_just_in_time():
     nodes, coming, now = [sleeper(name) for name in "abc"], pods(3, 4), 0
     while not (result := plan(nodes, coming, now)).orders:
-        now = result.next_look
+        now = result.requeue_time
         assert now < AT
     assert now == AT - LEAD
     assert [order.why for order in result.orders.values()] == [WHY, WHY]

@@ -15,12 +15,12 @@ from wattnap.core.model.constraints import (
     Toleration,
     tolerates,
 )
-from wattnap.core.scheduling.simulation import Trial
+from wattnap.core.scheduling.simulation import Simulation
 
 
 def homes(guest, *nodes):
-    trial = Trial(nodes)
-    return "".join(each.name for each in nodes if trial.admits(each, guest))
+    simulation = Simulation(nodes)
+    return "".join(each.name for each in nodes if simulation.admits(each, guest))
 
 
 @pytest.mark.parametrize(
@@ -113,35 +113,38 @@ def test_a_spread_counts_no_terminating_pod_and_none_for_an_empty_selector():
 
 def test_a_closed_node_admits_no_pod_until_it_is_reopened():
     only_node = node("a")
-    trial = Trial([only_node])
-    trial.close(only_node)
-    assert not trial.admits(only_node, pod())
-    assert trial.pour(only_node, deque(pods(2)), 2) == []
-    trial.reopen(only_node)
-    assert trial.admits(only_node, pod())
+    simulation = Simulation([only_node])
+    simulation.close(only_node)
+    assert not simulation.admits(only_node, pod())
+    assert simulation.pour(only_node, deque(pods(2)), 2) == []
+    simulation.reopen(only_node)
+    assert simulation.admits(only_node, pod())
 
 
 @pytest.mark.parametrize("honor_taints", [True, False])
 def test_a_closed_node_is_no_domain_of_a_spread_that_honors_taints(honor_taints):
     busy, empty = node("a", [pod()]), node("b")
-    guest, trial = (
+    guest, simulation = (
         pod(spreads=(Spread(term("host"), 1, 1, True, honor_taints),)),
-        Trial([busy, empty]),
+        Simulation([busy, empty]),
     )
-    assert not trial.admits(busy, guest)
-    trial.close(empty)
-    assert trial.admits(busy, guest) == honor_taints
-    trial.reopen(empty)
-    assert not trial.admits(busy, guest)
+    assert not simulation.admits(busy, guest)
+    simulation.close(empty)
+    assert simulation.admits(busy, guest) == honor_taints
+    simulation.reopen(empty)
+    assert not simulation.admits(busy, guest)
 
 
 def test_the_pods_of_a_closed_node_do_not_count_in_its_zone():
     nodes = full, beside, _ = node("a", pods(2), zone="x"), node("b", zone="x"), node("c", zone="y")
-    guest, trial = pod(spreads=(Spread(term("zone"), 1, honor_taints=True),)), Trial(nodes)
-    trial.close(full)
-    assert trial.admits(beside, guest)
-    trial.remove(full, full.pods[0])
-    trial.reopen(full)
-    assert not trial.admits(beside, guest)
-    trial.remove(full, full.pods[1])
-    assert trial.admits(beside, guest)
+    guest, simulation = (
+        pod(spreads=(Spread(term("zone"), 1, honor_taints=True),)),
+        Simulation(nodes),
+    )
+    simulation.close(full)
+    assert simulation.admits(beside, guest)
+    simulation.remove(full, full.pods[0])
+    simulation.reopen(full)
+    assert not simulation.admits(beside, guest)
+    simulation.remove(full, full.pods[1])
+    assert simulation.admits(beside, guest)

@@ -50,7 +50,7 @@ def test_nodes_that_stay_awake_anyway_are_not_packed():
     assert steered(nodes, policy(min_awake=2)).avoid == {"new3"}
     never = policy(sleep=Sleep(Strategy.NEVER))
     assert steered([*nodes, machine("old")], never).avoid == {"old"}
-    bare = pod(view={"pin": Why(Reason.NO_CONTROLLER, "")})
+    bare = pod(view={"eviction_blocker": Why(Reason.NO_CONTROLLER, "")})
     assert steered([machine("new1", pods(4)), machine("new2", [bare])]).avoid == {"new1"}
 
 
@@ -65,8 +65,8 @@ def test_a_load_that_hovers_at_a_threshold_moves_no_taint():
 def test_a_node_that_opened_stays_open_for_a_while():
     opened = steered(cluster(new1=8, new2=0), before=Steering(frozenset({"new2"})))
     soon = steered(cluster(new1=1, new2=0), before=opened, now=1)
-    later = steered(cluster(new1=1, new2=0), before=soon, now=soon.next_look)
-    assert (soon.avoid, soon.next_look, later.avoid) == (set(), OPEN_SECONDS, {"new2"})
+    later = steered(cluster(new1=1, new2=0), before=soon, now=soon.requeue_time)
+    assert (soon.avoid, soon.requeue_time, later.avoid) == (set(), OPEN_SECONDS, {"new2"})
 
 
 def test_the_homes_of_a_drain_are_open_at_once():

@@ -13,10 +13,12 @@ from wattnap.kube.types.pods import PODS
 from wattnap_sim.lab.lab import NAMESPACE
 from wattnap_sim.lab.processes import free_port
 
-BROKEN_FEATURE = "from wattnap.live.bookings import Bookings; Bookings.read = None"
+BROKEN_FEATURE = "from wattnap.controllers.demand import bookings as b; del b.BookingsController.read"
+    "from wattnap.live.bookings import BookingsController; Bookings.read = None"
+)
 SHORT_WAITS = (
-    "from wattnap.kube import watch; watch._WATCH_SECONDS, watch._OVERDUE_SECONDS = 2, 4; "
-    "from wattnap.live import loop; loop._STUCK_SECONDS = 12"
+    "from wattnap.kube.client import watch; watch._WATCH_SECONDS, watch._OVERDUE_SECONDS = 2, 4; "
+    "from wattnap.manager import loop; loop._STUCK_SECONDS = 12"
 )
 
 

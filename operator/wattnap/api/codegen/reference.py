@@ -1,4 +1,4 @@
-"""Generates the reference of every field from the models: `python -m wattnap.api.codegen.reference`."""
+"""Generates the reference page of every resource field from the models."""
 
 import json
 from collections.abc import Iterator

@@ -95,12 +95,12 @@ class DeviceSpec(Model):
         return {name: spec for name, spec in zip(DRIVERS, specs, strict=True) if spec}
 
     @property
-    def waker(self) -> str | None:
+    def wake_driver(self) -> str | None:
         return self.use.wake or self._first(*WAKERS)
 
     @property
-    def shutter(self) -> str:
-        own = self.waker if self.waker in ("redfish", "ipmi", "metal3") else ""
+    def shutdown_driver(self) -> str:
+        own = self.wake_driver if self.wake_driver in ("redfish", "ipmi", "metal3") else ""
         return self.use.shutdown or self._first("ssh", own, "redfish", "ipmi") or "http"
 
     @property
@@ -113,8 +113,8 @@ class DeviceSpec(Model):
         """What its drivers switch, in words. A wake test holds only as long as this does."""
         drivers = self.drivers
         deepest = next(depth for depth in get_args(DepthName) if depth in self.sleep_depths)
-        down = f"{deepest} by {drivers[self.shutter].target}"
-        return f"{down}, wake by {drivers[self.waker].target}" if self.waker else down
+        down = f"{deepest} by {drivers[self.shutdown_driver].target}"
+        return f"{down}, wake by {drivers[self.wake_driver].target}" if self.wake_driver else down
 
     def _first(self, *names: str | None) -> str | None:
         drivers = self.drivers

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ConfigDict, Field, ValidationError
 
 from wattnap.api.base.model import Model
-from wattnap.core.metering.power_curve import Evidence, Point
-from wattnap.core.metering.profile_fit import Learned, LoadSource, Tasks, learned_profile
+from wattnap.core.metering.power_curve import CurveEvidence, Point
+from wattnap.core.metering.profile_fit import LearnedProfile, LoadSource, Tasks, learned_profile
 from wattnap.core.model.profile import CURVE_POINTS, Profile
 
 VERSION = 1
@@ -48,7 +48,7 @@ class StoredFit(Figures):
     task_joules: float = Field(0, description="The energy in that time, faded alike.")
 
 
-def store_fit(prior: Profile, learned: Learned, updated_at: str | None) -> dict[str, Any]:
+def store_fit(prior: Profile, learned: LearnedProfile, updated_at: str | None) -> dict[str, Any]:
     """For a merge patch, with None for what is not known."""
     profile, evidence = learned_profile(prior, learned), learned.evidence
     boot_joules = profile.boot_watts * profile.boot_seconds
@@ -75,13 +75,13 @@ def store_fit(prior: Profile, learned: Learned, updated_at: str | None) -> dict[
     }
 
 
-def load_fit(stored: Mapping[str, Any] | None) -> Learned:
+def load_fit(stored: Mapping[str, Any] | None) -> LearnedProfile:
     """What cannot be read, or is of another version, is learned anew."""
     try:
         fit = StoredFit.model_validate(dict(stored or {}))
         source = LoadSource(fit.load_source)
     except (ValidationError, ValueError):
-        return Learned()
+        return LearnedProfile()
     sizes = [n for point in fit.points for n in (point.watts, point.weight)]
     sizes += fit.recent_boot_seconds + fit.recent_boot_watts
     sums = (fit.tasks, fit.task_seconds, fit.task_joules)
@@ -91,14 +91,14 @@ def load_fit(stored: Mapping[str, Any] | None) -> Learned:
         or not all(0 <= point.load <= 1 for point in fit.points)
         or min(fit.spread, *sums) < 0
     ):
-        return Learned()
+        return LearnedProfile()
     points = [Point()] * CURVE_POINTS
     for point in fit.points:
         points[round(point.load * (CURVE_POINTS - 1))] = Point(
             point.load, point.watts, point.weight
         )
-    return Learned(
-        Evidence(tuple(points), fit.spread),
+    return LearnedProfile(
+        CurveEvidence(tuple(points), fit.spread),
         source,
         tuple(fit.recent_boot_seconds),
         tuple(fit.recent_boot_watts),

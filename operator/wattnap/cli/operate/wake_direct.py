@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from wattnap.admin.direct_wake import Machine, Rescue, with_dependencies
+from wattnap.admin.direct_wake import DirectWake, Machine, with_dependencies
 from wattnap.admin.installation import Installation, find_installation
-from wattnap.admin.takeover import StandIn, profile_for
+from wattnap.admin.takeover import Takeover, profile_for
 from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.api.v1alpha1.profile import ProfileSpec
 from wattnap.cli.cluster import require_nodes
@@ -39,7 +39,7 @@ async def wake_directly(
     # Whoever can write a PowerDevice must not get more from this machine than from the operator.
     found = Installation(namespace, None, tuple(hosts)) if namespace and hosts else None
     found = found or await find_installation(client, namespace)
-    stand_in = StandIn(client, found.namespace, hosts or found.allowed_hosts)
+    stand_in = Takeover(client, found.namespace, hosts or found.allowed_hosts)
     await stand_in.read()
     chosen = _choose(stand_in.machines, names)
     await stand_in.hold((stand_in.machines[name] for name in chosen), reason)
@@ -67,9 +67,11 @@ def wake_from_file(
         """The operator lifts the fences, once it is back."""
 
     allowed = AllowedHosts(hosts or ["*"])
-    rescue = Rescue(_LocalSecrets(credentials), allowed, _NoApi(), {}, nothing_to_hand_back)
+    direct_wake = DirectWake(
+        _LocalSecrets(credentials), allowed, _NoApi(), {}, nothing_to_hand_back
+    )
     stderr.print(f"Waking {len(chosen)} devices from this machine, for up to {seconds:g} s.")
-    asyncio.run(rescue.run(chosen, seconds))
+    asyncio.run(direct_wake.run(chosen, seconds))
     return _outcome(chosen.values())
 
 

@@ -32,18 +32,18 @@ class Subject:
 
 
 @dataclass
-class Sources:
+class PreviewInputs:
     schedules: dict[str, tuple[ScheduleSpec, Json]] = field(default_factory=dict)
     """Each with its status."""
     subjects: list[Subject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def from_files(paths: Sequence[Path], nodes: int | None) -> Sources:
+def from_files(paths: Sequence[Path], nodes: int | None) -> PreviewInputs:
     manifests = read_manifests(paths)
     manifests.problems += conflicts(manifests.resources)
     manifests.raise_problems()
-    found, sources = manifests.resources, Sources()
+    found, sources = manifests.resources, PreviewInputs()
     sources.schedules = {r.name: (r.spec, {}) for r in found if isinstance(r.spec, ScheduleSpec)}
     pools = {r.name: r.spec for r in found if isinstance(r.spec, PoolSpec)}
     for resource in found:
@@ -60,8 +60,8 @@ def from_files(paths: Sequence[Path], nodes: int | None) -> Sources:
     return sources
 
 
-async def from_cluster(client: Client, nodes: int | None) -> Sources:
-    sources = Sources()
+async def from_cluster(client: Client, nodes: int | None) -> PreviewInputs:
+    sources = PreviewInputs()
     for each in await resources(client, SCHEDULE):
         sources.notes += _trouble("schedule", each)
         if not isinstance(spec := parse(ScheduleSpec, each.spec), Why):

@@ -9,11 +9,11 @@ from rich.text import Text
 
 from wattnap.api.v1alpha1.schedule import ScheduleSpec, to_signal
 from wattnap.cli.output import table
-from wattnap.cli.resources.schedule_inputs import Sources, Subject
+from wattnap.cli.resources.schedule_inputs import PreviewInputs, Subject
 from wattnap.controllers.schedules.feed import Feed
 from wattnap.core.energy.rules import Budget, Rules, Threshold
 from wattnap.core.energy.signal import Signal
-from wattnap.core.explain.rule_preview import Period, held, periods
+from wattnap.core.explain.rule_preview import PreviewPeriod, held, periods
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.kube.client.rest import Json
 
@@ -23,13 +23,13 @@ _MARGIN_SECONDS = 3 * 86400
 Span = tuple[float, float]
 
 
-def usual_zone(sources: Sources) -> str:
+def usual_zone(sources: PreviewInputs) -> str:
     zones = [s.policy.rules.time_zone for s in sources.subjects if s.policy.rules]
     zones += [spec.zone for spec, _ in sources.schedules.values()]
     return next((zone for zone in zones if zone != "UTC"), "UTC")
 
 
-def preview(sources: Sources, span: Span, now: float, time_zone: str) -> Json:
+def preview(sources: PreviewInputs, span: Span, now: float, time_zone: str) -> Json:
     signals = {name: _signal(*each, span, now) for name, each in sources.schedules.items()}
     notes = list(sources.notes)
     for name, (spec, _) in sources.schedules.items():
@@ -84,7 +84,7 @@ def _part(
     }
 
 
-def _about_rules(rules: Rules, found: list[Period], month_kwh: float) -> Iterator[str]:
+def _about_rules(rules: Rules, found: list[PreviewPeriod], month_kwh: float) -> Iterator[str]:
     unknown = dict(each for period in found for each in period.outlook.unknown)
     for rule in rules.each:
         if isinstance(rule.when, Budget):
@@ -103,7 +103,7 @@ def _described(signals: Mapping[str, Signal]) -> Json:
     return {n: {"type": s.kind, "unit": s.unit, "sampled": s.sampled} for n, s in signals.items()}
 
 
-def _period(period: Period, time_zone: str) -> Json:
+def _period(period: PreviewPeriod, time_zone: str) -> Json:
     start, end = (
         datetime.fromtimestamp(at, ZoneInfo(time_zone)).isoformat(timespec="seconds")
         for at in (period.start, period.end)

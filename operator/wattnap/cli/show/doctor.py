@@ -38,17 +38,17 @@ def command(
 
 
 async def examine(client: Client) -> Json:
-    from wattnap.admin.checks import CHECKS, hazards
-    from wattnap.admin.cluster_scan import take_survey
+    from wattnap.admin.checks import CHECKS, find_risks
+    from wattnap.admin.cluster_scan import scan_cluster
     from wattnap.admin.owner_remedies import by_owner
-    from wattnap.core.explain.blocker_cost import judge
+    from wattnap.core.explain.blocker_cost import blocker_costs
 
-    survey = await take_survey(client)
-    views, findings = survey.fleet.views, survey.all_findings()
+    scan = await scan_cluster(client)
+    views, findings = scan.fleet.views, scan.all_findings()
     blockers = {name: [each.blocker.why for each in found] for name, found in findings.items()}
-    scope = sorted(view.name for view in survey.in_scope)
-    verdicts = judge(views.values(), blockers, survey.fleet.policy, scope)
-    owners = by_owner(survey, {name: findings[name] for name in scope if name in findings})
+    scope = sorted(view.name for view in scan.in_scope)
+    verdicts = blocker_costs(views.values(), blockers, scan.fleet.policy, scope)
+    owners = by_owner(scan, {name: findings[name] for name in scope if name in findings})
     owner_of = {(node, each.blocker.why): o for o in owners for node, each in o.findings}
     shares = {name: v.kwh_per_day / (len(findings[name]) or 1) for name, v in verdicts.items()}
     nodes: list[Json] = []
@@ -75,7 +75,7 @@ async def examine(client: Client) -> Json:
     disturbed = [
         {"check": each.check, "subject": each.subject, "nodes": list(each.nodes)}
         | dict(zip(("message", "fix"), CHECKS[each.check], strict=True))
-        for each in await hazards(survey)
+        for each in await find_risks(scan)
     ]
     return {
         "energySource": "Modelled",
@@ -87,7 +87,7 @@ async def examine(client: Client) -> Json:
             key=lambda each: (-each["kwhPerDay"], each["owner"]),
         ),
         "disturbed": disturbed,
-        "unchecked": survey.unchecked,
+        "unchecked": scan.unchecked,
     }
 
 

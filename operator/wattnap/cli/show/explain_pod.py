@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from wattnap.admin.cluster_scan import Survey, stored_problem, take_survey
+from wattnap.admin.cluster_scan import ClusterScan, scan_cluster, stored_problem
 from wattnap.api.v1alpha1.pool import POOL
-from wattnap.controllers.data.controller import Datasets
+from wattnap.controllers.data.controller import DataController
 from wattnap.controllers.state.equipment import equipment_view
 from wattnap.core.data.locality import serve_readers
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.lifecycle.state_machine import Cordon
 from wattnap.core.model.device import Phase
 from wattnap.core.model.snapshot import NodeView, PodView, Snapshot
-from wattnap.core.racks.dependencies import share_out
+from wattnap.core.racks.dependencies import add_shared_watts
 from wattnap.core.reasons import Reason
 from wattnap.core.scaleup.pending_pods import serve_pending
 from wattnap.errors import BadInputError
@@ -23,11 +23,11 @@ _WITHOUT_DRIVER = (Reason.SECRET_NOT_FOUND, Reason.HOST_NOT_ALLOWED, Reason.INVA
 
 
 async def explain_pod(client: Client, namespace: str, name: str) -> Json:
-    survey, key = await take_survey(client), f"{namespace}/{name}"
-    pod = survey.cache.pods.items.get(key)
+    scan, key = await scan_cluster(client), f"{namespace}/{name}"
+    pod = scan.cache.pods.items.get(key)
     if pod is None:
         raise BadInputError(f"there is no pending or running pod {key!r}; is --namespace right?")
-    view, node = survey.cache.view_of(pod), None
+    view, node = scan.cache.view_of(pod), None
     if pod.spec.node_name:
         node, reason, message = pod.spec.node_name, "Bound", f"it is bound to {pod.spec.node_name}"
     elif is_flexible(pod.spec):
@@ -41,12 +41,12 @@ async def explain_pod(client: Client, namespace: str, name: str) -> Json:
         node = view.nominated_node
         reason, message = "Nominated", f"the scheduler is making room for it on {node}"
     else:
-        node, reason, message = _fit(survey, view)
+        node, reason, message = _fit(scan, view)
     query = f"source=wattnap,involvedObject.uid={view.uid}"
-    events = await survey.optional(f"/api/v1/namespaces/{namespace}/events?fieldSelector={query}")
+    events = await scan.optional(f"/api/v1/namespaces/{namespace}/events?fieldSelector={query}")
     last = max(events.get("items", ()), key=lambda e: e.get("lastTimestamp") or "", default=None)
-    pool = survey.fleet.views[node].pool if node in survey.fleet.views else ""
-    status = survey.cache.custom[POOL.name].items[pool].status if pool else {}
+    pool = scan.fleet.views[node].pool if node in scan.fleet.views else ""
+    status = scan.cache.custom[POOL.name].items[pool].status if pool else {}
     return {
         "pod": key,
         "node": node,
@@ -59,35 +59,35 @@ async def explain_pod(client: Client, namespace: str, name: str) -> Json:
     }
 
 
-def _fit(survey: Survey, pod: PodView) -> tuple[str | None, str, str]:
-    fleet = survey.fleet
+def _fit(scan: ClusterScan, pod: PodView) -> tuple[str | None, str, str]:
+    fleet = scan.fleet
     snapshot = Snapshot(
-        [_as_wakeable(survey, view) for view in fleet.views.values()],
+        [_as_wakeable(scan, view) for view in fleet.views.values()],
         [replace(pod, unschedulable=True)],
         equipment=[equipment_view(d) for d in fleet.devices.values() if not d.entry.node],
     )
     if wiring := fleet.inventory.wiring:
-        snapshot = share_out(snapshot, wiring)
-    draft = Draft(snapshot, fleet.policy, 0, {})
-    if pod.blocks and (catalog := Datasets(survey.client, survey.cache, fleet).read()):
-        serve_readers(draft, catalog, fleet.policy, {})
-    serve_pending(draft, {})
-    if why := draft.plan.unserved.get(pod.key):
+        snapshot = add_shared_watts(snapshot, wiring)
+    cycle = Cycle(snapshot, fleet.policy, 0, {})
+    if pod.blocks and (catalog := DataController(scan.client, scan.cache, fleet).read()):
+        serve_readers(cycle, catalog, fleet.policy, {})
+    serve_pending(cycle, {})
+    if why := cycle.plan.unserved.get(pod.key):
         return None, why.reason, f"nothing is woken: {why.message}"
-    if node := min(draft.wanted, default=None):
+    if node := min(cycle.wanted, default=None):
         booting = fleet.views[node].state.phase is Phase.WAKING
         return node, "Wakes", f"{node} {'is waking' if booting else 'would be woken'} for it"
-    node = min(draft.claimed, default=None)
+    node = min(cycle.claimed, default=None)
     return node, "Fits", f"nothing is woken: it seems to fit on {node}, which needs no wake"
 
 
-def _as_wakeable(survey: Survey, view: NodeView) -> NodeView:
-    """The survey has no line to the BMCs, so the device's status says whether the operator has."""
-    device = survey.fleet.device_of(view.name)
+def _as_wakeable(scan: ClusterScan, view: NodeView) -> NodeView:
+    """The scan has no line to the BMCs, so the device's status says whether the operator has."""
+    device = scan.fleet.device_of(view.name)
     if device is None or view.state.phase not in (Phase.STOPPING, Phase.ASLEEP, Phase.WAKING):
         return view
     problem = stored_problem(device.resource.status)
-    cordoned = cordon_of(survey.cache.nodes.items[view.name]) is Cordon.THEIRS
+    cordoned = cordon_of(scan.cache.nodes.items[view.name]) is Cordon.THEIRS
     lost = cordoned or view.state.in_test or (problem and problem.reason in _WITHOUT_DRIVER)
     return replace(view, usable=not lost, blocker=problem or view.blocker)
 

@@ -51,13 +51,17 @@ _LOAD_IS = {
 }
 
 
-class Order(StrEnum):
+class SortOrder(StrEnum):
     WATTS = "watts"
     WATTS_PER_CPU = "watts-per-cpu"
     SAVING = "saving"
 
 
-_KEYS = {Order.WATTS: "watts", Order.WATTS_PER_CPU: "wattsPerCpu", Order.SAVING: "moveSavesWatts"}
+_KEYS = {
+    SortOrder.WATTS: "watts",
+    SortOrder.WATTS_PER_CPU: "wattsPerCpu",
+    SortOrder.SAVING: "moveSavesWatts",
+}
 
 PriceOption = Annotated[float | None, typer.Option(help="The price of a kWh.")]
 ScheduleOption = Annotated[
@@ -77,7 +81,7 @@ def nodes(
 ) -> None:
     """Show each node's watts and efficiency, the hungriest first."""
     result = _result("nodes", period, price, schedule, kubeconfig, context)
-    _show("nodes", result, Order.WATTS, output)
+    _show("nodes", result, SortOrder.WATTS, output)
 
 
 @app.command()
@@ -85,7 +89,9 @@ def pods(
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="By default all.")
     ] = None,
-    sort_by: Annotated[Order, typer.Option(help="The largest comes first.")] = Order.WATTS_PER_CPU,
+    sort_by: Annotated[
+        SortOrder, typer.Option(help="The largest comes first.")
+    ] = SortOrder.WATTS_PER_CPU,
     period: PeriodOption = "1d",
     price: PriceOption = None,
     schedule: ScheduleOption = None,
@@ -110,7 +116,7 @@ def namespaces(
 ) -> None:
     """Show each namespace's share of the watts."""
     result = _result("namespaces", period, price, schedule, kubeconfig, context)
-    _show("namespaces", result, Order.WATTS, output)
+    _show("namespaces", result, SortOrder.WATTS, output)
 
 
 def _result(
@@ -135,7 +141,7 @@ def _result(
     return {what: getattr(report, what)(), **report.summary()}
 
 
-def _show(what: str, result: dict[str, Any], order: Order, output: Output) -> None:
+def _show(what: str, result: dict[str, Any], order: SortOrder, output: Output) -> None:
     def rank(row: dict[str, Any]) -> tuple[float, float, str]:
         # Rounded, so that the pods of one node tie, and fall in the order of their watts.
         value = row[_KEYS[order]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from wattnap.admin.cluster_scan import take_survey
+from wattnap.admin.cluster_scan import scan_cluster
 from wattnap.api.base.status import epoch, load_state
 from wattnap.api.convert import to_profile
 from wattnap.api.v1alpha1.device import DEVICE
@@ -70,11 +70,13 @@ async def read(client: Client, price: float | None, schedule: str | None) -> Pic
     picture.price = Price(price) if price is not None else await _price(client, schedule, picture)
 
     bound: defaultdict[str, list[PodView]] = defaultdict(list)
-    pins = await _pins_under_policies(client, picture)
+    blockers = await _blockers_under_policies(client, picture)
     for pod in pods:
         if pod.spec.node_name:
             seen = pod_view(pod, Storage())
-            bound[pod.spec.node_name].append(replace(seen, pin=pins.get(seen.uid, seen.pin)))
+            bound[pod.spec.node_name].append(
+                replace(seen, eviction_blocker=blockers.get(seen.uid, seen.eviction_blocker))
+            )
     priors = {each.metadata.name: _prior(each) for each in profiles}
     device_of = {device.spec.get("nodeName"): device for device in devices}
     for name, node in sorted(by_name.items()):
@@ -98,19 +100,19 @@ async def read(client: Client, price: float | None, schedule: str | None) -> Pic
     return picture
 
 
-async def _pins_under_policies(client: Client, picture: Picture) -> dict[str, Why | None]:
-    """Return each pod's pin by its UID, if any EnergyPolicy departs from the Cautious preset."""
+async def _blockers_under_policies(client: Client, picture: Picture) -> dict[str, Why | None]:
+    """Return each pod's eviction blocker by its UID, unless all policies are plain Cautious."""
     try:
         drains = [each.spec.get("drain", {}) for each in await resources(client, POLICY)]
         if not any(d.get("preset") == "Standard" or d.get("pods") for d in drains):
             return {}
-        views = (await take_survey(client)).fleet.views.values()
+        views = (await scan_cluster(client)).fleet.views.values()
     except ApiError as error:
         if error.status != 403:
             raise
         picture.notes.append(f"Pods are shown as pinned under the Cautious preset: {error}")
         return {}
-    return {pod.uid: pod.pin for view in views for pod in view.pods}
+    return {pod.uid: pod.eviction_blocker for view in views for pod in view.pods}
 
 
 def _requested_cpus(pod: PodView) -> float:

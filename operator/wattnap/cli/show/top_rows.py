@@ -76,7 +76,7 @@ class Report:
                         "wattsPerCpu": _ratio(watts, cpus),
                         "moveSavesWatts": move and (move.saved_watts if gains else 0.0),
                         "moveTo": move.target if move and gains else None,
-                        "pinned": pod.pin and pod.pin.reason.value,
+                        "pinned": pod.eviction_blocker and pod.eviction_blocker.reason.value,
                     }
                     | self._sources(node)
                 )

@@ -26,7 +26,7 @@ class Watts:
     would_save: float = 0
 
 
-class Book:
+class BillAccount:
     def __init__(self, kind: SignalKind, stored: Mapping[str, Any] | None) -> None:
         self.kind = kind
         self.unit: str | None = stored.get("unit") if stored else None
@@ -77,7 +77,7 @@ class Book:
         return {"unit": self.unit, **rounded} if self.unit else None
 
 
-def books_status(books: Mapping[SignalKind, Book]) -> dict[str, object]:
+def books_status(books: Mapping[SignalKind, BillAccount]) -> dict[str, object]:
     problems = [f"{FIELDS[kind]}: {book.problem}" for kind, book in books.items() if book.problem]
     status: dict[str, object] = {FIELDS[kind]: book.status() for kind, book in books.items()}
     return status | {"unpriced": problems or None}

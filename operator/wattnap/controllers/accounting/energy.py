@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from wattnap.controllers.accounting.bills import FIELDS, Book, Watts
+from wattnap.controllers.accounting.bills import FIELDS, BillAccount, Watts
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.core.energy.caps import Cap
 from wattnap.core.energy.signal import Signal, SignalKind
@@ -84,7 +84,7 @@ class Account:
     at: float
     month: str = ""
     month_joules: float = 0
-    books: Mapping[SignalKind, Book] = field(default_factory=dict)
+    books: Mapping[SignalKind, BillAccount] = field(default_factory=dict)
     now: Tally = field(default_factory=Tally)
 
     @classmethod
@@ -93,7 +93,7 @@ class Account:
             status.get(key, 0) * JOULES_PER_KWH for key in ("energyKwh", "savedKwh", "wouldSaveKwh")
         )
         month_joules = status.get("monthKwh", 0) * JOULES_PER_KWH
-        books = {kind: Book(kind, status.get(key)) for kind, key in FIELDS.items()}
+        books = {kind: BillAccount(kind, status.get(key)) for kind, key in FIELDS.items()}
         return cls(energy, saved, would_save, at, status.get("month", ""), month_joules, books)
 
     def advance(self, latest: Tally, at: float, time_zone: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from wattnap.api.v1alpha1.history import HISTORY_VERSION, MONTHS_KEPT, Month
-from wattnap.controllers.accounting.bills import FIELDS, Book
+from wattnap.controllers.accounting.bills import FIELDS, BillAccount
 from wattnap.controllers.accounting.energy import Account
 from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap.kube.client.rest import Json
@@ -24,7 +24,7 @@ def _energy(account: Account) -> dict[str, float]:
     }
 
 
-def _bill(book: Book, account: Account) -> dict[str, float]:
+def _bill(book: BillAccount, account: Account) -> dict[str, float]:
     return {
         "total": book.totals["total"],
         "saved": book.totals["savedBySleeping"] + book.totals["savedByRules"],

@@ -65,7 +65,7 @@ def _read(resource: Custom, before: _Entry | None) -> _Entry:
     return _Entry(version, dataset, problem, holders)
 
 
-class Datasets:
+class DataController:
     def __init__(self, client: Client, cache: Cache, fleet: Fleet) -> None:
         self._client = client
         self._cache = cache
@@ -126,7 +126,7 @@ class Datasets:
                     events.post("v1", "Pod", about, Reason.BAD_ANNOTATION, text, warning=True)
         self._told = told
 
-    async def objection(self, node: str) -> Why | None:
+    async def replica_blocker(self, node: str) -> Why | None:
         """Whether the node's blocks have enough other holders, by the API server's word.
 
         A device is Stopping before its check begins, so two holders cannot count on each other.
@@ -153,7 +153,7 @@ class Datasets:
     def _serves(self, name: str) -> bool:
         view, device = self._fleet.views.get(name), self._fleet.device_of(name)
         # A machine that has lost power stays Ready for most of a minute.
-        dark = device and device.link and device.link.reading.power is Power.OFF
+        dark = device and device.poller and device.poller.reading.power is Power.OFF
         awake = device is None or device.state.phase is Phase.AWAKE
         return view is not None and view.usable and awake and not dark
 

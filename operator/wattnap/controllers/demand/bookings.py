@@ -41,7 +41,7 @@ class _Entry:
     booking: Booking | Why = _NOT_YET
 
 
-class Bookings:
+class BookingsController:
     def __init__(self, cache: Cache) -> None:
         self._resources = cache.custom[BOOKING.name].items
         self._entries: dict[str, _Entry] = {}

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wattnap.core.model.snapshot import Expected, PodView
+from wattnap.core.model.snapshot import PodView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.client.scheduling_gates import is_flexible
 from wattnap.kube.types.cron import next_time
@@ -33,7 +33,7 @@ class CronJobs:
         self._view_of = view_of
         self._unplanned: dict[str, CronJob] = {}
         self._runs: dict[str, _Run] = {}
-        self._expected: list[Expected] = []
+        self._expected: list[UpcomingPods] = []
         self._pools: frozenset[str] = frozenset()
         self.valid_until = -math.inf
 
@@ -57,7 +57,7 @@ class CronJobs:
             if run and run.job == owner.name:
                 run.pods, self.valid_until = run.pods[1:], -math.inf
 
-    def expected(self, pools: frozenset[str], now: float) -> list[Expected]:
+    def expected(self, pools: frozenset[str], now: float) -> list[UpcomingPods]:
         """`pools` are those whose nodes may be woken for them."""
         if not pools:
             self.valid_until, self._pools = math.inf, pools
@@ -77,7 +77,9 @@ class CronJobs:
         runs = self._runs.values()
         self.valid_until = min((run.at for run in runs), default=math.inf) + GRACE_SECONDS
         self._expected = [
-            Expected(run.at, run.pods, _why(run), self._pools) for run in runs if _adds_pods(run)
+            UpcomingPods(run.at, run.pods, _why(run), self._pools)
+            for run in runs
+            if _adds_pods(run)
         ]
 
     def _plan(self, cron: CronJob, after: float) -> None:

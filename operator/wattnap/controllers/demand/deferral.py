@@ -30,7 +30,7 @@ _REFUSED_SECONDS = 30
 _WORTH_TELLING_SECONDS = 300
 
 
-class Deferrer:
+class DeferralController:
     """Make it after whatever else listens to the cache's pods, from which it hides gated ones."""
 
     def __init__(
@@ -45,8 +45,8 @@ class Deferrer:
         self._pass_on, cache.on_pod = cache.on_pod, self._on_pod
 
     @property
-    def next_look(self) -> float:
-        return self._timetable.next_look
+    def requeue_time(self) -> float:
+        return self._timetable.requeue_time
 
     def prepare(
         self,

@@ -23,7 +23,7 @@ _FAREWELL_SECONDS = 2
 _LONGEST_NAME = 200
 
 
-class Keeper:
+class Checkpoint:
     def __init__(self, client: Client, lease: Lease, pool: Meta, strategy: Strategy) -> None:
         self.pool, self.strategy = pool, strategy
         self.learned = Learned(strategy)

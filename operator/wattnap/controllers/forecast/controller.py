@@ -11,12 +11,12 @@ from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.api.v1alpha1.workload import WORKLOAD, Forecast
 from wattnap.controllers.demand.cronjobs import CronJobs
-from wattnap.controllers.forecast.checkpoint import Keeper
+from wattnap.controllers.forecast.checkpoint import Checkpoint
 from wattnap.controllers.forecast.job_events import Tracker
-from wattnap.controllers.forecast.pool_matcher import Homes
+from wattnap.controllers.forecast.pool_matcher import PoolMatcher
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.core.forecast.strategies import Learned, advise, describe
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import Strategy
 from wattnap.core.model.snapshot import PodView, Snapshot
@@ -33,7 +33,7 @@ _PAUSE_SECONDS = 2
 _BLANK = dict.fromkeys(field.alias or name for name, field in Forecast.model_fields.items())
 
 
-class Forecaster:
+class ForecastController:
     """Call `prepare` just before each decision, and `report` after it."""
 
     def __init__(
@@ -47,10 +47,10 @@ class Forecaster:
         self._learned: dict[str, Learned] = {}
         self._client, self._cache, self._fleet = client, cache, fleet
         self._lease, self._on_change = lease, on_change
-        self._homes = Homes(fleet.views)
-        self._tracker = Tracker(self._homes, cache.jobs.items, self._is_evicted)
+        self._matcher = PoolMatcher(fleet.views)
+        self._tracker = Tracker(self._matcher, cache.jobs.items, self._is_evicted)
         self._cron_jobs = CronJobs(cache.view_of)
-        self._keepers: dict[str, tuple[Keeper, asyncio.Task[None]]] = {}
+        self._checkpoints: dict[str, tuple[Checkpoint, asyncio.Task[None]]] = {}
         self._writer = StatusWriter(client, _PAUSE_SECONDS, on_change)
         cache.on_pod, cache.on_job = self._on_pod, self._on_job
         cache.on_cron_job = self._cron_jobs.on_cron_job
@@ -58,11 +58,11 @@ class Forecaster:
     @property
     def _ready(self) -> bool:
         """False for the moment that it takes to read what was learned before."""
-        return all(keeper.tried for keeper, _ in self._keepers.values())
+        return all(checkpoint.tried for checkpoint, _ in self._checkpoints.values())
 
     @property
-    def next_look(self) -> float:
-        return min(self._tracker.next_look, self._cron_jobs.valid_until)
+    def requeue_time(self) -> float:
+        return min(self._tracker.requeue_time, self._cron_jobs.valid_until)
 
     def prepare(
         self, tasks: asyncio.TaskGroup, snapshot: Snapshot, memory: Memory, now: float
@@ -70,13 +70,13 @@ class Forecaster:
         """Add its part to what a decision reads. The events are given only once."""
         fleet = self._fleet
         self._enrol(tasks)
-        self._homes.refresh(fleet.inventory, now)
+        self._matcher.refresh(fleet.inventory, now)
         events = self._tracker.collect(now)
-        for name, (keeper, _) in self._keepers.items():
-            self._offer_seed(name, keeper)
-            new = keeper.learned is not self._learned.get(name)
+        for name, (checkpoint, _) in self._checkpoints.items():
+            self._offer_seed(name, checkpoint)
+            new = checkpoint.learned is not self._learned.get(name)
             if new and any(node.pool == name for node in snapshot.nodes):
-                self._begin(name, keeper.learned, now)
+                self._begin(name, checkpoint.learned, now)
                 events = [event for event in events if event.work.pool != name]
                 events = sorted(events + self._tracker.in_flight(name), key=lambda e: e.time)
         pools = (n for n, each in fleet.policy.items() if each.sleep.strategy is Strategy.ADAPTIVE)
@@ -112,28 +112,28 @@ class Forecaster:
             for name, each in self._fleet.policy.items()
             if each.sleep.learns
         }
-        for name, (keeper, task) in list(self._keepers.items()):
-            if wanted.get(name) != (keeper.pool.uid, keeper.strategy):
+        for name, (checkpoint, task) in list(self._checkpoints.items()):
+            if wanted.get(name) != (checkpoint.pool.uid, checkpoint.strategy):
                 task.cancel()
-                del self._keepers[name]
+                del self._checkpoints[name]
                 self._learned.pop(name, None)
-        for name in wanted.keys() - self._keepers.keys():
+        for name in wanted.keys() - self._checkpoints.keys():
             pool, strategy = pools[name].metadata, wanted[name][1]
-            keeper = Keeper(self._client, self._lease, pool, strategy)
-            self._keepers[name] = keeper, tasks.create_task(keeper.run(self._on_change))
+            checkpoint = Checkpoint(self._client, self._lease, pool, strategy)
+            self._checkpoints[name] = checkpoint, tasks.create_task(checkpoint.run(self._on_change))
 
     def _begin(self, name: str, learned: Learned, now: float) -> None:
         """Tell a new learner the time before the work in flight, which is then no news to it."""
-        draft = Draft(Snapshot(self._fleet.views.values()), self._fleet.policy, now, {})
-        advise(draft, draft.pools[name], {name: learned})
+        cycle = Cycle(Snapshot(self._fleet.views.values()), self._fleet.policy, now, {})
+        advise(cycle, cycle.pools[name], {name: learned})
         learned.learner.restart()
         self._learned[name] = learned
 
-    def _offer_seed(self, name: str, keeper: Keeper) -> None:
+    def _offer_seed(self, name: str, checkpoint: Checkpoint) -> None:
         model = self._model_of(name)
         seed = model.status.get("seeds", {}).get(name) if model else None
         if seed:
-            keeper.offer_seed(seed["time"], seed["state"])
+            checkpoint.offer_seed(seed["time"], seed["state"])
 
     def _model_of(self, pool: str) -> Custom | None:
         inventory = self._fleet.inventory
@@ -142,7 +142,7 @@ class Forecaster:
         return self._cache.custom[WORKLOAD.name].items.get(name or "")
 
     def _fit(self, pool: str, forecast: Json) -> Json:
-        seeded_at = self._keepers[pool][0].seeded_at
+        seeded_at = self._checkpoints[pool][0].seeded_at
         return {"pool": pool} | forecast | ({"seededAt": seeded_at} if seeded_at else {})
 
     def _on_pod(self, old: Pod | None, new: Pod | None, view: PodView | None) -> None:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from wattnap.api.base.fields import seconds
-from wattnap.controllers.forecast.pool_matcher import Homes
+from wattnap.controllers.forecast.pool_matcher import PoolMatcher
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
 from wattnap.core.model.snapshot import PodView
@@ -53,9 +53,9 @@ class _Batch:
 
 class Tracker:
     def __init__(
-        self, homes: Homes, jobs: Mapping[str, Job], is_evicted: Callable[[Pod], bool]
+        self, homes: PoolMatcher, jobs: Mapping[str, Job], is_evicted: Callable[[Pod], bool]
     ) -> None:
-        self._homes, self._jobs, self._is_evicted = homes, jobs, is_evicted
+        self._matcher, self._jobs, self._is_evicted = homes, jobs, is_evicted
         self._batch_of: dict[str, _Batch] = {}
         """By the UID of a pod."""
         self._suspended: dict[str, _Batch] = {}
@@ -68,7 +68,7 @@ class Tracker:
         self._serial = itertools.count()
 
     @property
-    def next_look(self) -> float:
+    def requeue_time(self) -> float:
         return min(map(_complete_at, self._gathering.values()), default=math.inf)
 
     def on_pod(self, pod: Pod, view: PodView, new: bool, now: float) -> None:
@@ -209,7 +209,7 @@ class Tracker:
 
     def _describe(self, batch: _Batch, uid: str) -> Work:
         pod = batch.sample
-        pool, nodes = self._homes.locate(batch.needs, batch.node) if batch.needs else ("", 0)
+        pool, nodes = self._matcher.locate(batch.needs, batch.node) if batch.needs else ("", 0)
         requested = _requested_seconds(pod, self._job_of(pod))
         return Work(uid, pod.metadata.namespace, pool, nodes, batch.submitted_at, requested)
 

@@ -10,7 +10,7 @@ _MEMORY_SECONDS = 60
 _Kind = tuple[str, Resources]
 
 
-class Homes:
+class PoolMatcher:
     def __init__(self, views: Mapping[str, NodeView]) -> None:
         self._views = views
         self._suiting: dict[Hashable, list[_Kind]] = {}

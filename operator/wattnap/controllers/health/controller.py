@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from wattnap.controllers.health.daemonsets import Rollouts
-from wattnap.controllers.health.dead_nodes import Failover, down_since
-from wattnap.controllers.power.node_marks import Marker
+from wattnap.controllers.health.dead_nodes import DeadNodes, down_since
+from wattnap.controllers.power.node_marks import NodeMarks
 from wattnap.controllers.state.cluster import Fleet
-from wattnap.core.model.snapshot import Duty, NodeView, Snapshot
+from wattnap.core.model.snapshot import NodeRequest, NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.node_requests import brake, overslept, replacements, zone_floor
 from wattnap.kube.cache import Cache
@@ -18,7 +18,7 @@ from wattnap.kube.client.events import Events
 from wattnap.kube.client.rest import Client
 
 _KURED_LOCK = "weave.works/kured-node-lock"
-_REBOOTING = Duty(Why(Reason.REBOOT_LOCK, "it holds kured's reboot lock"), floor=True)
+_REBOOTING = NodeRequest(Why(Reason.REBOOT_LOCK, "it holds kured's reboot lock"), floor=True)
 
 
 class _Lock(msgspec.Struct):
@@ -27,14 +27,14 @@ class _Lock(msgspec.Struct):
     """Where kured reboots several nodes at once."""
 
 
-class Caretaker:
+class HealthController:
     def __init__(
-        self, client: Client, cache: Cache, fleet: Fleet, marker: Marker, events: Events
+        self, client: Client, cache: Cache, fleet: Fleet, marks: NodeMarks, events: Events
     ) -> None:
         self._cache = cache
         self._fleet = fleet
         self._rollouts = Rollouts(client, cache)
-        self._failover = Failover(cache, marker, events)
+        self._dead_nodes = DeadNodes(cache, marks, events)
 
     def prepare(self, tasks: asyncio.TaskGroup, snapshot: Snapshot, now: float) -> Snapshot:
         fleet, nodes = self._fleet, self._cache.nodes.items
@@ -49,20 +49,22 @@ class Caretaker:
                 died_at[view.name] = since
 
         managed = [view for members in pools.values() for view in members]
-        duties = dict(self._rollouts.follow(tasks, managed, now))
+        node_requests = dict(self._rollouts.follow(tasks, managed, now))
         for name, members in pools.items():
             policy = fleet.policy[name]
-            duties.update(overslept(members, policy, now))
-            duties.update(zone_floor(members, policy))
+            node_requests.update(overslept(members, policy, now))
+            node_requests.update(zone_floor(members, policy))
             # A node that someone cordoned before it went down is under maintenance.
             surprises = {n: at for n, at in died_at.items() if not nodes[n].spec.unschedulable}
             if why := brake(members, surprises, policy, now):
                 fleet.policy[name] = replace(policy, paused=why)
-        duties.update(dict.fromkeys(self._lock_holders(), _REBOOTING))
+        node_requests.update(dict.fromkeys(self._lock_holders(), _REBOOTING))
         if died_at and snapshot.fresh:
-            self._failover.check(tasks, now)
+            self._dead_nodes.check(tasks, now)
         expected = replacements((fleet.views[name] for name in died_at), now)
-        return replace(snapshot, duties=duties, expected=[*snapshot.expected, *expected])
+        return replace(
+            snapshot, node_requests=node_requests, expected=[*snapshot.expected, *expected]
+        )
 
     def _lock_holders(self) -> Iterator[str]:
         """Asleep, one would never give the lock back, and no other node would be patched."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from wattnap.core.model.constraints import Taint, tolerates
 from wattnap.core.model.device import Phase
-from wattnap.core.model.snapshot import Duty, NodeView, PodView
+from wattnap.core.model.snapshot import NodeRequest, NodeView, PodView
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.node_marks import FENCE
@@ -36,7 +36,7 @@ class Rollouts:
 
     def follow(
         self, tasks: asyncio.TaskGroup, nodes: list[NodeView], now: float
-    ) -> Iterator[tuple[str, Duty]]:
+    ) -> Iterator[tuple[str, NodeRequest]]:
         """Takes the nodes of the enforced pools."""
         self._track(now)
         for node in nodes:
@@ -54,7 +54,7 @@ class Rollouts:
                         tasks.create_task(self._remove(pod))
                 elif self._is_moving(daemon.uid, now):
                     why = Why(Reason.ROLLOUT, f"the DaemonSet {daemon.key} is rolling out")
-                    yield node.name, Duty(why)
+                    yield node.name, NodeRequest(why)
 
     def _is_moving(self, uid: str, now: float) -> bool:
         """A rollout that is stuck for reasons of its own does not keep the pool awake for ever."""

@@ -6,7 +6,7 @@ import logging
 import msgspec
 
 from wattnap.api.base.status import timestamp
-from wattnap.controllers.power.node_marks import Marker
+from wattnap.controllers.power.node_marks import NodeMarks
 from wattnap.core.lifecycle.dead_nodes import Health, to_taint
 from wattnap.core.scaleup.node_requests import ZONE
 from wattnap.kube.cache import Cache
@@ -27,10 +27,10 @@ def down_since(node: Node) -> float | None:
     return ready.last_transition_time.timestamp()
 
 
-class Failover:
-    def __init__(self, cache: Cache, marker: Marker, events: Events) -> None:
+class DeadNodes:
+    def __init__(self, cache: Cache, marks: NodeMarks, events: Events) -> None:
         self._nodes = cache.nodes.items
-        self._marker = marker
+        self._marks = marks
         self._events = events
         self._tainted_at: dict[str, float] = {}
 
@@ -43,7 +43,7 @@ class Failover:
                 "metadata": {"resourceVersion": node.metadata.resource_version},
                 "spec": {"taints": msgspec.to_builtins([*node.spec.taints, taint])},
             }
-            self._marker.apply(tasks, dead.name, patch)
+            self._marks.apply(tasks, dead.name, patch)
             text = f"{dead.name} is down, and is tainted ahead of the sleeping nodes"
             log.warning(text)
             self._events.post(

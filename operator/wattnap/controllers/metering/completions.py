@@ -16,7 +16,7 @@ from wattnap.kube.types.pods import PODS
 _VERDICT_SECONDS = 2
 
 
-class Finishes:
+class Completions:
     def __init__(self, client: Client) -> None:
         self._running: set[str] = set()
         self._gone: dict[str, tuple[float, str]] = {}

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from wattnap.api.v1alpha1.measured import summarize
 from wattnap.api.v1alpha1.profile import PROFILE
 from wattnap.controllers.accounting.energy import cpu_load
-from wattnap.controllers.metering.completions import Finishes
+from wattnap.controllers.metering.completions import Completions
 from wattnap.controllers.metering.prometheus import RemoteMeters
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.device import Device
@@ -37,7 +37,7 @@ class _Seen:
     sample: Sample | None
 
 
-class Learner:
+class MeteringController:
     def __init__(
         self,
         client: Client,
@@ -52,7 +52,7 @@ class Learner:
         self._access = access
         self._on_change = on_change
         self._meters = RemoteMeters(access)
-        self._finishes = Finishes(client)
+        self._completions = Completions(client)
         self._seen: dict[str, _Seen] = {}
         self._source: LoadSource | None = None
         """None while it is unclear whether the cluster has a metrics API."""
@@ -63,9 +63,9 @@ class Learner:
     def see(self, now: float) -> None:
         fleet, (polled, self._polled) = self._fleet, (self._polled, False)
         self._passed.set()
-        finished = self._finishes.collect(now) if polled else {}
+        finished = self._completions.collect(now) if polled else {}
         for name in self._seen.keys() - fleet.views.keys() if polled else ():
-            self._finishes.see(name, self._seen.pop(name).view.workload, (), now)
+            self._completions.see(name, self._seen.pop(name).view.workload, (), now)
         for device in fleet.devices.values():
             name = device.entry.node
             view, seen, sample = fleet.views.get(name), self._seen.get(name), device.sample()
@@ -73,17 +73,17 @@ class Learner:
             if view is None or unchanged or fleet.device_of(name) is not device:
                 continue
             if seen is None or seen.view is not view:
-                self._finishes.see(name, seen.view.workload if seen else (), view.workload, now)
+                self._completions.see(name, seen.view.workload if seen else (), view.workload, now)
             self._seen[name] = _Seen(view, sample)
             self._feed(device, view, sample, finished.get(name, 0), now)
-            rested = now - device.gauge.issued_at >= _POLLS_BETWEEN_FITS * self._access.poll_seconds
+            rested = now - device.meter.issued_at >= _POLLS_BETWEEN_FITS * self._access.poll_seconds
             if polled and rested:
-                device.gauge.review(device.entry.profile, now)
+                device.meter.review(device.entry.profile, now)
 
     def _feed(
         self, device: Device, view: NodeView, sample: Sample | None, finished: int, now: float
     ) -> None:
-        watcher = device.gauge.watcher
+        watcher = device.meter.watcher
         # An outage of the metrics API pauses the learning. It must not throw the fit away.
         source = self._source or watcher.learned.source
         load: float | None = cpu_load(view)
@@ -103,7 +103,7 @@ class Learner:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._finishes.watch.run())
+            tasks.create_task(self._completions.watch.run())
             tasks.create_task(self._poll_load())
             while True:
                 # Passes happen only in the leader, and only once the cache is in sync.

@@ -23,7 +23,7 @@ class RemoteMeters:
         self._turns = asyncio.Semaphore(_PARALLEL_QUERIES)
 
     async def read(self, devices: Iterable[Device]) -> None:
-        """Leaves in each device's gauge a reading, or why there is none."""
+        """Leaves in each device's meter a reading, or why there is none."""
         sharing: defaultdict[PrometheusMeter, list[Device]] = defaultdict(list)
         for device in devices:
             if device.entry.meter:
@@ -39,7 +39,7 @@ class RemoteMeters:
                 )
         except FetchError as error:
             for device in devices:
-                device.gauge.remote = f"Prometheus cannot be read: {error}"
+                device.meter.remote = f"Prometheus cannot be read: {error}"
             return
         values: defaultdict[str | None, list[float]] = defaultdict(list)
         for series in answer:
@@ -49,7 +49,7 @@ class RemoteMeters:
             name = (spec and spec.prometheus_series) or device.entry.node or device.name
             found = values[name]
             # Whether several are two power supplies or one meter seen twice, only a query can say.
-            device.gauge.remote = (
+            device.meter.remote = (
                 Sample(asked_at, found[0])
                 if len(found) == 1
                 else f'the query gives {len(found) or "no"} series with {meter.label}="{name}"'

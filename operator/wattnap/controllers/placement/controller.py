@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from wattnap.controllers.placement.extender import Extender
-from wattnap.core.data.replicas import shielded
+from wattnap.core.data.replicas import with_replica_blockers
 from wattnap.core.model.plan import Plan
 from wattnap.core.model.policy import Policy
 from wattnap.core.model.snapshot import NodeView, Snapshot
@@ -12,7 +12,7 @@ from wattnap.kube.client.node_marks import AVOID, CLOSED, RANK, has_taint
 from wattnap.kube.types.objects import Node, Taint
 
 
-class Steerer:
+class PlacementController:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.extender = Extender()
         self.steering = Steering()
@@ -34,7 +34,9 @@ class Steerer:
         views = dict(views)
         if plan.cover:
             # The holders that stay awake anyway are the cheapest to fill.
-            views.update((node.name, node) for node in shielded(views.values(), plan.cover))
+            views.update(
+                (node.name, node) for node in with_replica_blockers(views.values(), plan.cover)
+            )
         self.extender.follow(views, policy, plan)
 
     def taint_for(self, node: str) -> Taint | None:

@@ -27,7 +27,7 @@ from wattnap.kube.types.objects import Node
 _NO_TEST = Order(True, Why(Reason.TEST_REFUSED, "the chart has observeOnly set"))
 
 
-class Stepper:
+class PowerController:
     def __init__(self, fleet: Fleet, cache: Cache, executor: Executor) -> None:
         self._fleet = fleet
         self._cache = cache
@@ -57,7 +57,7 @@ class Stepper:
         if fleet.observe_only and device.state.in_test:
             order = _NO_TEST
         wanted = order is not None and order.awake and device.state.phase is Phase.ASLEEP
-        if device.link and not device.link.tried and not wanted:
+        if device.poller and not device.poller.tried and not wanted:
             # After a restart, a timeout must not be judged before the BMC has been asked.
             return math.inf
         seen = device.observe(
@@ -74,13 +74,13 @@ class Stepper:
                 # would bring a second check, just when the API server is slowest.
                 patient = step(device.state, seen, order, limits, now - late)
                 if patient.state == device.state:
-                    move = Step(device.state, next_look=patient.next_look + late)
+                    move = Step(device.state, requeue_time=patient.requeue_time + late)
         else:
             move = step_equipment(device.state, seen, order, now)
         device.evict_now = plan.evict_now.get(name)
         if move.command is Command.EVICT and (not steered or device.evict_now == frozenset()):
             # The evicted pods must not land on the empty nodes, whose taints are on their way.
-            move = Step(device.state, next_look=now + 1)
+            move = Step(device.state, requeue_time=now + 1)
         if node and (move.state.in_test or REQUEST in node.metadata.annotations):
             address = device.address(node)
             request = requested(node.metadata.annotations, address, now)
@@ -88,7 +88,7 @@ class Stepper:
         if node and move.state.taints is not None:
             move = replace(move, state=follow_taints(move.state, nodes.taint_keys(node), now))
         if move.state == device.state:
-            move = Step(device.state, move.command, move.next_look)
+            move = Step(device.state, move.command, move.requeue_time)
 
         # A machine that cannot be woken does not hold up the deletion of its device for ever.
         given_up = device.deleting and move.state.phase is Phase.FAILED
@@ -97,7 +97,7 @@ class Stepper:
         status = device_status(fleet, plan, device, move.state, now)
         if status or move.command or (mismatch and not (guarded and device.deleting)):
             self._executor.start(tasks, device, pool, move, status, guarded=guarded)
-        return move.next_look
+        return move.requeue_time
 
     def _with_fit(self, seen: Observation, node: Node, view: NodeView) -> Observation:
         """Adds what the node's drivers and taints say about whether it may stop, or has started."""

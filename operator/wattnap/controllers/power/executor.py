@@ -11,10 +11,10 @@ import msgspec
 from wattnap.api.base.status import store_state
 from wattnap.api.v1alpha1.device import DEVICE
 from wattnap.controllers.power import instance_managers
-from wattnap.controllers.power.preflight import DataCheck, last_check
+from wattnap.controllers.power.preflight import DataCheck, preflight
 from wattnap.controllers.state.device import FINALIZER, Device
 from wattnap.controllers.state.pod_blockers import Blockers
-from wattnap.controllers.status.recorder import Announcer
+from wattnap.controllers.status.recorder import EventRecorder
 from wattnap.core.lifecycle.state_machine import Command, Step, refuse
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.snapshot import PodView
@@ -44,7 +44,7 @@ class Executor:
         client: Client,
         cache: Cache,
         lease: Lease,
-        announcer: Announcer,
+        recorder: EventRecorder,
         data: DataCheck,
         on_done: Callable[[], None],
         blockers: Blockers,
@@ -56,7 +56,7 @@ class Executor:
         self._checking: set[str] = set()
         self._cache = cache
         self._lease = lease
-        self._announcer = announcer
+        self._recorder = recorder
         self._data = data
         self._on_done = on_done
 
@@ -106,11 +106,11 @@ class Executor:
         finally:
             device.busy = False
             self._checking.discard(device.name)
-            if device.link:
-                device.link.hurry = device.state.phase in (Phase.STOPPING, Phase.WAKING)
+            if device.poller:
+                device.poller.hurry = device.state.phase in (Phase.STOPPING, Phase.WAKING)
                 # A reading counts only if it is newer than the phase and the last command.
-                if device.link.read_at < max(device.state.since, device.commanded_at):
-                    device.link.poke()
+                if device.poller.read_at < max(device.state.since, device.commanded_at):
+                    device.poller.poke()
             self._on_done()
 
     async def _store(self, device: Device, pool: str, before: DeviceState, status: Json) -> None:
@@ -121,7 +121,7 @@ class Executor:
             await self._write(device, "/status", {"status": status})
         if device.state.phase is not before.phase:
             device.obstacle = None
-            self._announcer.phase_changed(device, pool, before)
+            self._recorder.phase_changed(device, pool, before)
 
     async def _set_finalizer(self, device: Device, *, present: bool) -> None:
         finalizers = device.resource.metadata.finalizers
@@ -165,7 +165,7 @@ class Executor:
         device.obstacle = await evict(
             self._routine,
             planned,
-            lambda pod: self._announcer.evicted(pod, device, pool),
+            lambda pod: self._recorder.evicted(pod, device, pool),
             device.evict_now,
         )
 
@@ -182,28 +182,28 @@ class Executor:
             return why
         judge = partial(self._blockers.judge_leaving, pool)
         pods = len(cache.pods.items)
-        return await last_check(client, device, pool, self._data, pods, hard=hard, judge=judge)
+        return await preflight(client, device, pool, self._data, pods, hard=hard, judge=judge)
 
     async def _switch(self, device: Device, pool: str, command: Command) -> None:
-        hard, checked = command is Command.CUT_POWER, device.link
+        hard, checked = command is Command.CUT_POWER, device.poller
         if command is not Command.POWER_ON:
-            objection = await self._check(device, pool, hard=hard)
-            if device.link is not checked:
-                objection = objection or _READDRESSED
-            if objection := objection or (None if self._lease.held else _NOT_LEADING):
-                before, device.obstacle = device.state, objection
-                device.state = refuse(before, objection, time.time())
+            blocker = await self._check(device, pool, hard=hard)
+            if device.poller is not checked:
+                blocker = blocker or _READDRESSED
+            if blocker := blocker or (None if self._lease.held else _NOT_LEADING):
+                before, device.obstacle = device.state, blocker
+                device.state = refuse(before, blocker, time.time())
                 await self._store(device, pool, before, store_state(device.state, device.state.why))
                 return
         try:
-            if device.link is None:
+            if device.poller is None:
                 raise DriverError("its spec is invalid")
             if command is Command.POWER_ON:
-                await device.link.driver.wake(device.state.depth)
+                await device.poller.driver.wake(device.state.depth)
             elif hard:
-                await device.link.driver.power_off(hard=True)
+                await device.poller.driver.power_off(hard=True)
             else:
-                await device.link.driver.sleep(device.state.depth)
+                await device.poller.driver.sleep(device.state.depth)
             device.obstacle = None
         except DriverError as error:
             log.warning("%s: %s failed: %s", device.name, command.name, error)

@@ -15,7 +15,7 @@ _AT_ONCE = 4
 _WATCH_LAG_SECONDS = 0.2
 
 
-class Marker:
+class NodeMarks:
     def __init__(self, client: Client, on_error: Callable[[], None]) -> None:
         self._client = client.lane(_AT_ONCE)
         self._on_error = on_error

@@ -7,7 +7,7 @@ import msgspec
 from wattnap.api.convert import to_selector
 from wattnap.api.v1alpha1.pool import POOL, PoolSpec
 from wattnap.controllers.state.device import Device
-from wattnap.controllers.state.device_blockers import objection
+from wattnap.controllers.state.device_blockers import device_blocker
 from wattnap.controllers.state.equipment import still_needed, unfit
 from wattnap.controllers.state.inventory import parse
 from wattnap.core.lifecycle.state_machine import (
@@ -43,7 +43,7 @@ Judge = Callable[[Pod, PodView], PodView]
 """Gives a pod's view as the policy of the node's pool has it."""
 
 
-async def last_check(
+async def preflight(
     client: Client,
     device: Device,
     pool: str,
@@ -53,10 +53,10 @@ async def last_check(
     hard: bool,
     judge: Judge = lambda _, view: view,
 ) -> Why | None:
-    """Fences the node, and returns the objection to powering it off, if there is one."""
+    """Fences the node, and returns the blocker to powering it off, if there is one."""
     # The BMC can take seconds, so it goes first. The pods go last, as they change the fastest.
-    if device.link:
-        await device.link.refresh(meters=False)
+    if device.poller:
+        await device.poller.refresh(meters=False)
     try:
         if device.entry.depended_on and (need := await still_needed(client, device)):
             return need
@@ -97,7 +97,7 @@ async def _fence(
         if (
             why := nodes.hold(node)
             or node_blocker(node)
-            or objection(device, node, limits, command)
+            or device_blocker(device, node, limits, command)
         ):
             return why
         try:
@@ -123,7 +123,7 @@ async def _pods_and_volumes(
     pods = await bound_pods(client, name, pods_in_cluster)
     for pod in pods:
         view = judge(pod, pod_view(pod, Storage()))
-        if why := view.pin if view.daemon else POD_ARRIVED:
+        if why := view.eviction_blocker if view.daemon else POD_ARRIVED:
             return why
     volumes = attached_volumes(node, attachments, pods, storage)
     return still_attached(volumes) if volumes else None

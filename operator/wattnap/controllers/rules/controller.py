@@ -23,7 +23,7 @@ from wattnap.kube.client.rest import Json
 log = logging.getLogger(__name__)
 
 
-class Governor:
+class RulesController:
     def __init__(self, cache: Cache, events: Events, webhooks: Webhooks) -> None:
         self.status: dict[str, Json] = {}
         """Its fields of each pool's status."""

@@ -35,7 +35,7 @@ class _Entry:
     written_at: float = -math.inf
 
 
-class Schedules:
+class SchedulesController:
     def __init__(
         self,
         client: Client,
@@ -126,13 +126,13 @@ class Schedules:
         feeds = (entry.feed for entry in self._entries.values())
         wanted = any(isinstance(feed, Feed) and feed.spec.inlet is not None for feed in feeds)
         for device in self._fleet.devices.values():
-            if device.link:
-                device.link.want_inlet(wanted)
+            if device.poller:
+                device.poller.want_inlet(wanted)
 
     def _inlets(self) -> Iterator[Inlet]:
         for device in self._fleet.devices.values():
-            link, node = device.link, self._cache.nodes.items.get(device.entry.node)
-            if link and link.inlet_celsius is not None:
+            poller, node = device.poller, self._cache.nodes.items.get(device.entry.node)
+            if poller and poller.inlet_celsius is not None:
                 labels = node.metadata.labels if node else {}
-                powered = link.reading.power is Power.ON
-                yield Inlet(labels, link.inlet_celsius, link.metered_at, powered)
+                powered = poller.reading.power is Power.ON
+                yield Inlet(labels, poller.inlet_celsius, poller.metered_at, powered)

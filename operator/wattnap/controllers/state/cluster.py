@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from wattnap.api.v1alpha1.device import DEVICE
 from wattnap.controllers.state.device import Device, first_state
-from wattnap.controllers.state.device_blockers import objection
-from wattnap.controllers.state.driver_poller import Access, Link
+from wattnap.controllers.state.device_blockers import device_blocker
+from wattnap.controllers.state.driver_poller import Access, DriverPoller
 from wattnap.controllers.state.inventory import Inventory, resolve
 from wattnap.controllers.state.node_fit import NodeFit
 from wattnap.controllers.state.pod_blockers import Blockers
@@ -52,7 +52,7 @@ class Fleet:
         self._on_change = on_change
         self._polls: dict[str, asyncio.Task[None]] = {}
         self._inputs: dict[str, tuple[object, ...]] = {}
-        self._objections: dict[str, tuple[tuple[object, ...], Why | None]] = {}
+        self._device_blockers: dict[str, tuple[tuple[object, ...], Why | None]] = {}
 
     def device_of(self, node: str) -> Device | None:
         """Of several that name the node, the one that has it away from Awake speaks for it."""
@@ -73,8 +73,8 @@ class Fleet:
             and (
                 view.state.fenced
                 or view.state.cycling
-                or not device.link
-                or device.link.read_at >= view.state.since
+                or not device.poller
+                or device.poller.read_at >= view.state.since
             )
         ]
 
@@ -84,7 +84,7 @@ class Fleet:
         if cache.inventory_changed:
             cache.inventory_changed = False
             self.inventory = resolve(cache)
-            self._objections.clear()
+            self._device_blockers.clear()
             if self.observe_only:
                 self._stop_enforcing()
             self._enrol(tasks, now)
@@ -123,10 +123,10 @@ class Fleet:
             device.entry, device.owners = entry, self.inventory.owners
             if self.observe_only:
                 continue
-            if entry.spec and (device.link is None or not device.link.serves(entry.spec)):
+            if entry.spec and (device.poller is None or not device.poller.serves(entry.spec)):
                 self._hang_up(device)
-                device.link = Link(entry.spec, self._access, self._on_change)
-                self._polls[name] = tasks.create_task(device.link.run())
+                device.poller = DriverPoller(entry.spec, self._access, self._on_change)
+                self._polls[name] = tasks.create_task(device.poller.run())
 
     def _hang_up(self, device: Device) -> None:
         if poll := self._polls.pop(device.name, None):
@@ -146,7 +146,7 @@ class Fleet:
         if device and (device.deleting or len(self.inventory.devices_of[name]) > 1):
             pool = ""
         blocker = self._blocker(node, pool, device)
-        wakeable = bool(device and device.link and device.link.connected)
+        wakeable = bool(device and device.poller and device.poller.connected)
         inputs = (node.metadata.resource_version, state, profile, pool, blocker, wakeable)
         if (
             inputs == self._inputs.get(name)
@@ -183,15 +183,15 @@ class Fleet:
             return _NO_DEVICE
         if not pool and (name in self.inventory.contested or not device.state.in_test):
             return self.inventory.contested.get(name) or device.problem or _NO_POOL
-        return self._objection(device, node, pool)
+        return self._device_blocker(device, node, pool)
 
-    def _objection(self, device: Device, node: Node, pool: str) -> Why | None:
+    def _device_blocker(self, device: Device, node: Node, pool: str) -> Why | None:
         """Worked out again only when what it reads has changed, the inventory included."""
-        link = device.link
-        read = (link.read_at, link.reading, link.problem) if link else None
+        poller = device.poller
+        read = (poller.read_at, poller.reading, poller.problem) if poller else None
         basis = (node, pool, device.state, device.commanded_at, read)
-        known = self._objections.get(device.name)
+        known = self._device_blockers.get(device.name)
         if known is None or known[0] != basis:
             limits = self.policy[pool].limits if pool else Limits()
-            known = self._objections[device.name] = basis, objection(device, node, limits)
+            known = self._device_blockers[device.name] = basis, device_blocker(device, node, limits)
         return known[1]

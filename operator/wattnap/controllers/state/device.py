@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from wattnap.api.base.status import load_state
 from wattnap.api.v1alpha1.wake_test import digest
-from wattnap.controllers.state.driver_poller import Link
+from wattnap.controllers.state.driver_poller import DriverPoller
 from wattnap.controllers.state.inventory import DeviceEntry
-from wattnap.controllers.state.meter import Gauge, is_believable
-from wattnap.core.lifecycle.identity import Proof, prove
+from wattnap.controllers.state.meter import Meter, is_believable
+from wattnap.core.lifecycle.identity import Proof, verify_identity
 from wattnap.core.lifecycle.state_machine import Cordon, Observation
 from wattnap.core.metering.sampling import Sample
 from wattnap.core.model.depths import Depth, choose
@@ -38,7 +38,7 @@ class Device:
     """The newest version known, from the cache or from our own last write."""
     entry: DeviceEntry
     state: DeviceState
-    link: Link | None = None
+    poller: DriverPoller | None = None
     busy: bool = False
     """A write or a command is under way. `state` may then be ahead of what is stored."""
     obstacle: Why | None = None
@@ -50,15 +50,15 @@ class Device:
     """The inventory's."""
     settled: tuple[object, ...] = ()
     """What its status was last worked out from, if the stored one would do."""
-    gauge: Gauge = field(init=False)
+    meter: Meter = field(init=False)
 
     def __post_init__(self) -> None:
-        self.gauge = Gauge(self.resource.status)
+        self.meter = Meter(self.resource.status)
 
     @property
     def profile(self) -> Profile:
         """With what has been learned. Time-outs use the declared one, which no meter can bend."""
-        profile = self.gauge.profile(self.entry.profile)
+        profile = self.meter.profile(self.entry.profile)
         if self.entry.rests and self.state.phase in (Phase.AWAKE, Phase.DRAINING):
             # Its break-even time is that of the depth which it would take.
             return choose(profile, self.entry.rests, self.state.slept_seconds).applied(profile)
@@ -74,7 +74,7 @@ class Device:
 
     @property
     def problem(self) -> Why | None:
-        return self.entry.problem or (self.link.problem if self.link else None)
+        return self.entry.problem or (self.poller.problem if self.poller else None)
 
     def catch_up(self, resource: Custom) -> None:
         """Take a version that someone else wrote. The cluster's state overrules ours."""
@@ -86,12 +86,12 @@ class Device:
         return digest(self.entry.switches, node.status.node_info.system_uuid)
 
     def proof(self, node: Node) -> Proof:
-        if self.link is None:
+        if self.poller is None:
             return Proof()
-        reading, info = self.link.reading, node.status.node_info
+        reading, info = self.poller.reading, node.status.node_info
         # Around a boot, the reading and the Node tell of different kernels for a while.
         settled = self.state.phase is not Phase.WAKING or reading.boot_id == info.boot_id
-        return prove(
+        return verify_identity(
             self.entry.node,
             info.system_uuid,
             info.boot_id if settled and node.ready else "",
@@ -99,24 +99,24 @@ class Device:
             wake_uuid=reading.uuid,
             shutdown_uuid=reading.shutdown_uuid,
             inside_boot_id=reading.boot_id,
-            needs_waker=self.link.spec.waker is not None,
+            needs_waker=self.poller.spec.wake_driver is not None,
         )
 
     def power(self) -> Power:
-        link, state = self.link, self.state
-        if link is None or link.read_at < max(state.since, self.commanded_at):
+        poller, state = self.poller, self.state
+        if poller is None or poller.read_at < max(state.since, self.commanded_at):
             return Power.UNKNOWN
-        if link.reading.throttled and state.fenced:
+        if poller.reading.throttled and state.fenced:
             return Power.OFF
-        if link.reading.silent and state.depth is Depth.THROTTLE:
+        if poller.reading.silent and state.depth is Depth.THROTTLE:
             return Power.UNKNOWN
-        if link.reading.silent and link.reading.power is Power.OFF:
+        if poller.reading.silent and poller.reading.power is Power.OFF:
             # Silence begins before a shutdown ends, and lasts for most of a boot.
             stopped_at = state.commanded_at + self._at_depth(self.entry.profile).shutdown_seconds
-            stopping = state.phase is Phase.STOPPING and link.read_at < stopped_at
+            stopping = state.phase is Phase.STOPPING and poller.read_at < stopped_at
             if stopping or state.phase is Phase.WAKING:
                 return Power.UNKNOWN
-        return link.reading.power
+        return poller.reading.power
 
     def _at_depth(self, profile: Profile) -> Profile:
         rest = next((each for each in self.entry.rests if each.depth is self.state.depth), None)
@@ -143,7 +143,7 @@ class Device:
             starting=bool(node and nodes.is_starting(node)),
             cordon=cordon_of(node) if node else Cordon.NONE,
             workload=workload,
-            can_shut_down=self.link is None or self.link.reading.can_shut_down,
+            can_shut_down=self.poller is None or self.poller.reading.can_shut_down,
             obstacle=self.obstacle,
             rests=rests,
             needed_at=needed_at,
@@ -153,16 +153,18 @@ class Device:
     def sample(self) -> Sample | None:
         """Its meter's last reading, whether believable or not."""
         if self.entry.meter:
-            return self.gauge.remote if isinstance(self.gauge.remote, Sample) else None
-        link = self.link
-        return Sample(link.metered_at, link.watts) if link and link.watts is not None else None
+            return self.meter.remote if isinstance(self.meter.remote, Sample) else None
+        poller = self.poller
+        return (
+            Sample(poller.metered_at, poller.watts) if poller and poller.watts is not None else None
+        )
 
     def meter_problem(self) -> str | None:
         # An exporter may run on the machine itself, and be off with it.
         if self.state.phase not in (Phase.AWAKE, Phase.DRAINING):
             return None
-        if self.entry.meter and isinstance(self.gauge.remote, str):
-            return self.gauge.remote
+        if self.entry.meter and isinstance(self.meter.remote, str):
+            return self.meter.remote
         sample = self.sample()
         if sample and sample.at >= self.state.since and not self._believes(sample):
             return "its meter's reading is too far from its profile's watts to be believed"

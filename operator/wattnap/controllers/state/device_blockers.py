@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from wattnap.controllers.state.device import Device
-from wattnap.controllers.state.driver_poller import Link
-from wattnap.core.lifecycle.identity import doubt
+from wattnap.controllers.state.driver_poller import DriverPoller
+from wattnap.core.lifecycle.identity import identity_blocker
 from wattnap.core.lifecycle.state_machine import Command
 from wattnap.core.model.blocker import Blocker, BlockerRule, first_reason
 from wattnap.core.model.depths import Depth
@@ -29,7 +29,7 @@ _MAY_BE_HARD = Why(
 
 class DeviceSubject(Struct, frozen=True):
     device: Device
-    link: Link
+    poller: DriverPoller
     node: Node
     limits: Limits
     command: Command | None
@@ -47,7 +47,7 @@ class DeviceSubject(Struct, frozen=True):
     @property
     def hard_cut(self) -> Why | None:
         """Why sending the machine to sleep could cut its power."""
-        rests, reading = self.device.entry.rests, self.link.reading
+        rests, reading = self.device.entry.rests, self.poller.reading
         if rests and rests[0].depth is Depth.THROTTLE:
             return None
         if not reading.can_shut_down:
@@ -56,7 +56,7 @@ class DeviceSubject(Struct, frozen=True):
 
 
 def unreachable(subject: DeviceSubject) -> Blocker | None:
-    return Blocker(_UNKNOWN) if subject.link.reading.power is Power.UNKNOWN else None
+    return Blocker(_UNKNOWN) if subject.poller.reading.power is Power.UNKNOWN else None
 
 
 def wrong_machine(subject: DeviceSubject) -> Blocker | None:
@@ -65,7 +65,7 @@ def wrong_machine(subject: DeviceSubject) -> Blocker | None:
 
 
 def silent_host(subject: DeviceSubject) -> Blocker | None:
-    silent = subject.may_go_down and subject.link.reading.silent and not subject.cutting
+    silent = subject.may_go_down and subject.poller.reading.silent and not subject.cutting
     return Blocker(_SILENT) if silent else None
 
 
@@ -74,8 +74,8 @@ def unproven_identity(subject: DeviceSubject) -> Blocker | None:
         return None
     device, node, cutting = subject.device, subject.node, subject.cutting
     # A cut goes through the driver that wakes, unless that is only a packet.
-    by_waker = subject.link.spec.waker != "wakeOnLAN"
-    why = doubt(
+    by_waker = subject.poller.spec.wake_driver != "wakeOnLAN"
+    why = identity_blocker(
         device.proof(node),
         device.state,
         device.address(node),
@@ -93,7 +93,7 @@ def powered_off(subject: DeviceSubject) -> Blocker | None:
 
 
 def no_graceful_shutdown(subject: DeviceSubject) -> Blocker | None:
-    running = subject.may_go_down and subject.link.reading.power is Power.ON
+    running = subject.may_go_down and subject.poller.reading.power is Power.ON
     why = subject.hard_cut if running and not subject.limits.allow_hard_power_off else None
     return Blocker(why) if why else None
 
@@ -108,10 +108,10 @@ DEVICE_RULES: tuple[BlockerRule[DeviceSubject], ...] = (
 )
 
 
-def objection(
+def device_blocker(
     device: Device, node: Node, limits: Limits, command: Command | None = None
 ) -> Why | None:
     """Return the device's first blocker. `command` is the one about to be sent, if any."""
-    if device.problem or device.link is None:
+    if device.problem or device.poller is None:
         return device.problem
-    return first_reason(DEVICE_RULES, DeviceSubject(device, device.link, node, limits, command))
+    return first_reason(DEVICE_RULES, DeviceSubject(device, device.poller, node, limits, command))

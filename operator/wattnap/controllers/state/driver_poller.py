@@ -40,7 +40,7 @@ _without_meters = attrgetter(
 )
 
 
-class Link:
+class DriverPoller:
     def __init__(self, spec: DeviceSpec, access: Access, on_change: Callable[[], None]) -> None:
         self.spec = spec
         self.reading = Reading(Power.UNKNOWN)

@@ -31,7 +31,7 @@ def equipment_view(device: Device) -> Equipment:
 
 
 def unfit(device: Device) -> Why | None:
-    known = device.link is not None and device.link.reading.power is not Power.UNKNOWN
+    known = device.poller is not None and device.poller.reading.power is not Power.UNKNOWN
     return device.problem or (None if known else _UNKNOWN)
 
 

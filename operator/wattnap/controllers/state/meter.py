@@ -12,7 +12,7 @@ from wattnap.core.metering.sampling import Sample, Watcher
 from wattnap.core.model.profile import Profile
 
 
-class Gauge:
+class Meter:
     def __init__(self, status: Mapping[str, Any]) -> None:
         self._issued = load_fit(status.get("learned"))
         self._unsaved: dict[str, Any] | None = None

@@ -86,7 +86,7 @@ class Blockers:
         self._outdated: set[PodTerm] = set()
 
     @property
-    def next_look(self) -> float:
+    def requeue_time(self) -> float:
         """When a verdict next changes by itself."""
         parts: list[JudgedNode | _PoolState] = [*self.nodes.values(), *self._pools.values()]
         return min((part.expires_at for part in parts), default=math.inf)
@@ -110,7 +110,7 @@ class Blockers:
     def judge_node(
         self, node: Node, pods: Sequence[PodView], pool: str, state: DeviceState, now: float
     ) -> tuple[list[PodView], Why | None]:
-        """Return the pods with their pins under the pool's policy, and the node's own blocker."""
+        """Return the pods with their blockers under the pool's policy, and the node's own."""
         name, judged = node.metadata.name, JudgedNode(self._situation(pool, state))
         before = self.nodes.get(name)
         known = before.pods if before and before.situation is judged.situation else {}
@@ -148,8 +148,8 @@ class Blockers:
     def _judged(self, pod: Pod, given: PodView, situation: Situation, now: float) -> JudgedPod:
         verdict = judge_pod(pod, given.needs, self._cache.storage, self.facts, situation, now)
         view = given
-        if (verdict.pin, verdict.daemon) != (given.pin, given.daemon):
-            view = replace(given, pin=verdict.pin, daemon=verdict.daemon)
+        if (verdict.eviction_blocker, verdict.daemon) != (given.eviction_blocker, given.daemon):
+            view = replace(given, eviction_blocker=verdict.eviction_blocker, daemon=verdict.daemon)
         return JudgedPod(pod, given, view, verdict)
 
     def _pool(self, name: str) -> _PoolState:

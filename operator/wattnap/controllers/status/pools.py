@@ -57,10 +57,10 @@ def device_status(fleet: Fleet, plan: Plan, device: Device, state: DeviceState, 
     watts, measured = device.draw(cpu_load(view))
     facts = {
         "pool": fleet.inventory.pool_of.get(node),
-        "power": device.link.reading.power.value if device.link else None,
+        "power": device.poller.reading.power.value if device.poller else None,
         "wattsSource": _source({measured}),
         "meterProblem": device.meter_problem(),
-    } | device.gauge.unsaved(stored)
+    } | device.meter.unsaved(stored)
     drifted = abs(watts - stored.get("watts", math.inf)) > max(_NOTABLE_WATTS * watts, 2)
     basis = (device.resource, state, why, problem, facts)
     if basis == device.settled and not drifted:
@@ -92,7 +92,7 @@ def _differs(status: Json, stored: Json) -> bool:
     return any(stored.get(key) != value for key, value in status.items())
 
 
-class Reporter:
+class StatusReporter:
     def __init__(
         self, client: Client, cache: Cache, totals_seconds: float, on_done: Callable[[], None]
     ) -> None:

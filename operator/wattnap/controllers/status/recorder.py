@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _COUNTED = {Phase.ASLEEP: "cycles", Phase.FAILED: "failures"}
 
 
-class Announcer:
+class EventRecorder:
     def __init__(
         self, events: Events, metrics: Metrics, cache: Cache, months: Callable[[str], Months | None]
     ) -> None:

@@ -21,7 +21,7 @@ def woke_for(state: DeviceState, since: float, now: float) -> bool:
     return state.phase is Phase.WAKING or state.woke_at >= max(since, now - _RETRY_SECONDS)
 
 
-class Waits:
+class WakeLatency:
     def __init__(self, cache: Cache, fleet: Fleet, served: Callable[[str, float], None]) -> None:
         """`served` takes the node's pool and the wait in seconds."""
         self._fleet = fleet

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.catalog import Catalog, Reads
 from wattnap.core.model.constraints import Needs, how_many
 from wattnap.core.model.device import Phase
@@ -63,24 +63,24 @@ def _may_serve(node: NodeView, policy: Policy) -> bool:
 
 
 def beside_data(
-    draft: Draft, source: NodeView, pod: PodView, homes: Sequence[NodeView]
+    cycle: Cycle, source: NodeView, pod: PodView, homes: Sequence[NodeView]
 ) -> Sequence[NodeView]:
     """Those to which the pod can move without leaving any more of its data behind."""
-    catalog = draft.snapshot.data
-    if catalog is None or draft.pools[source.pool].policy.placement is not Placement.LOCALITY:
+    catalog = cycle.snapshot.data
+    if catalog is None or cycle.pools[source.pool].policy.placement is not Placement.LOCALITY:
         return homes
     bytes_on = catalog.reads(pod.blocks).bytes_on
     return [home for home in homes if bytes_on.get(home.name, 0) >= bytes_on.get(source.name, 0)]
 
 
-def serve_readers(draft: Draft, catalog: Catalog, policy: Policy, before: Waits) -> Waits:
+def serve_readers(cycle: Cycle, catalog: Catalog, policy: Policy, before: Waits) -> Waits:
     """Serves the pods that can be beside their data, and leaves the snapshot with the others."""
     if all(pool.placement is not Placement.LOCALITY for pool in policy.values()):
         return {}
-    snapshot, plan, now = draft.snapshot, draft.plan, draft.now
-    for pool in draft.pools.values():
+    snapshot, plan, now = cycle.snapshot, cycle.plan, cycle.now
+    for pool in cycle.pools.values():
         if pool.headroom:
-            plan.barred.update(n.name for n in pool.phases[Phase.ASLEEP] if draft.forbids(n))
+            plan.barred.update(n.name for n in pool.phases[Phase.ASLEEP] if cycle.forbids(n))
     readers = {i: p for i, p in enumerate(snapshot.pending) if p.blocks and not p.nominated_node}
     nodes = {node.name: node for node in snapshot.nodes if node.usable} if readers else {}
     waits: dict[str, tuple[float, float]] = {}
@@ -96,7 +96,7 @@ def serve_readers(draft: Draft, catalog: Catalog, policy: Policy, before: Waits)
         due = min(since + reads.wait_seconds, fits_since + snapshot.patience_seconds)
         if now >= due:
             pass
-        elif _take_awake(draft, pod, reads, homes):
+        elif _take_awake(cycle, pod, reads, homes):
             served.add(index)
             fits_since = min(fits_since, now) if pod.unschedulable else math.inf
         elif pod.unschedulable:
@@ -105,26 +105,26 @@ def serve_readers(draft: Draft, catalog: Catalog, policy: Policy, before: Waits)
                 if node.state.phase is not Phase.AWAKE and _may_serve(node, policy):
                     wishes.setdefault(node.name, []).append(index)
         waits[pod.uid] = since, fits_since
-        draft.look_at(min(since + reads.wait_seconds, fits_since + snapshot.patience_seconds))
-    _take_sleepers(draft, nodes, readers, wishes, served)
+        cycle.requeue_at(min(since + reads.wait_seconds, fits_since + snapshot.patience_seconds))
+    _take_sleepers(cycle, nodes, readers, wishes, served)
     plan.remote.update(p.uid for i, p in readers.items() if i not in served and p.unschedulable)
     if served:
         others = [pod for index, pod in enumerate(snapshot.pending) if index not in served]
-        draft.snapshot = replace(snapshot, pending=others)
+        cycle.snapshot = replace(snapshot, pending=others)
     return waits
 
 
-def _take_awake(draft: Draft, pod: PodView, reads: Reads, homes: list[NodeView]) -> bool:
-    roomy = [n for n in homes if n.state.phase is Phase.AWAKE and draft.trial.admits(n, pod)]
+def _take_awake(cycle: Cycle, pod: PodView, reads: Reads, homes: list[NodeView]) -> bool:
+    roomy = [n for n in homes if n.state.phase is Phase.AWAKE and cycle.simulation.admits(n, pod)]
     if roomy:
         node = min(roomy, key=lambda n: locfirst(reads, n, preference(n, 0, avoided=False)))
-        draft.trial.add(node, pod)
-        draft.claimed.add(node.name)
+        cycle.simulation.add(node, pod)
+        cycle.claimed.add(node.name)
     return bool(roomy)
 
 
 def _take_sleepers(
-    draft: Draft,
+    cycle: Cycle,
     nodes: Mapping[str, NodeView],
     readers: Mapping[int, PodView],
     wishes: Mapping[str, list[int]],
@@ -134,11 +134,11 @@ def _take_sleepers(
 
     def offer(name: str) -> tuple[int, int, object, str]:
         node, waiting = nodes[name], [i for i in wishes[name] if i not in served]
-        phase = Phase.WAKING if name in draft.wanted else node.state.phase
+        phase = Phase.WAKING if name in cycle.wanted else node.state.phase
         requests = readers[waiting[0]].needs.requests if waiting else ()
-        takes = how_many(requests, draft.trial.room(node), len(waiting))
+        takes = how_many(requests, cycle.simulation.room(node), len(waiting))
         # By rank and name alone, or the pods would pack differently once the nodes are booting.
-        return READIEST_FIRST.index(phase), -takes, wake_rank(draft, node)[0], name
+        return READIEST_FIRST.index(phase), -takes, wake_rank(cycle, node)[0], name
 
     heap = sorted(map(offer, wishes))
     while heap:
@@ -149,11 +149,11 @@ def _take_sleepers(
         node = nodes[name]
         for index in wishes[name]:
             pod = readers[index]
-            if index in served or draft.forbids(node, pod.priority):
+            if index in served or cycle.forbids(node, pod.priority):
                 continue
-            if draft.trial.admits(node, pod):
-                draft.trial.add(node, pod)
-                draft.claimed.add(name)
-                draft.wake(node, Why(Reason.PENDING_POD, f"it holds the data of pod {pod.key}"))
-                draft.plan.awaiting.add(pod.uid)
+            if cycle.simulation.admits(node, pod):
+                cycle.simulation.add(node, pod)
+                cycle.claimed.add(name)
+                cycle.wake(node, Why(Reason.PENDING_POD, f"it holds the data of pod {pod.key}"))
+                cycle.plan.awaiting.add(pod.uid)
                 served.add(index)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from wattnap.core.data.set_cover import choose
 from wattnap.core.energy.caps import Cap
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.catalog import Catalog, Counts, Cover
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Memory
@@ -124,7 +124,7 @@ def _cold_reads(
     return (annotation for annotation in named if catalog.reads(annotation).cold)
 
 
-def shielded(nodes: Iterable[NodeView], cover: Cover) -> list[NodeView]:
+def with_replica_blockers(nodes: Iterable[NodeView], cover: Cover) -> list[NodeView]:
     """The nodes, with a blocker on each running one that must stay up."""
     kept = {**cover.kept, **cover.catalog.unreadable}
     running = (Phase.AWAKE, Phase.DRAINING)
@@ -136,9 +136,9 @@ def shielded(nodes: Iterable[NodeView], cover: Cover) -> list[NodeView]:
     ]
 
 
-def shield(snapshot: Snapshot, cover: Cover) -> Snapshot:
+def block_replica_holders(snapshot: Snapshot, cover: Cover) -> Snapshot:
     tests = list(_testable(snapshot, cover)) if snapshot.tests else ()
-    return replace(snapshot, nodes=shielded(snapshot.nodes, cover), tests=tests)
+    return replace(snapshot, nodes=with_replica_blockers(snapshot.nodes, cover), tests=tests)
 
 
 def _testable(snapshot: Snapshot, cover: Cover) -> Iterator[NodeView]:
@@ -157,16 +157,16 @@ def _testable(snapshot: Snapshot, cover: Cover) -> Iterator[NodeView]:
             yield node
 
 
-def wake_cover(draft: Draft, cover: Cover) -> None:
-    kept, unreadable, plan = cover.kept, cover.catalog.unreadable, draft.plan
+def wake_cover(cycle: Cycle, cover: Cover) -> None:
+    kept, unreadable, plan = cover.kept, cover.catalog.unreadable, cycle.plan
     plan.cover = cover
-    for node in draft.snapshot.nodes:
+    for node in cycle.snapshot.nodes:
         if node.state.phase is Phase.AWAKE:
             if node.blocker and node.blocker is unreadable.get(node.name, kept.get(node.name)):
                 plan.reasons[node.name] = node.blocker
                 # It is awake anyway, so pods must not be steered away from it.
                 plan.homes.add(node.name)
         elif node.name in kept:
-            draft.wake(node, kept[node.name])
+            cycle.wake(node, kept[node.name])
     if cover.members:
-        draft.look_at(cover.review_at)
+        cycle.requeue_at(cover.review_at)

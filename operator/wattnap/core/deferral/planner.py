@@ -12,13 +12,13 @@ from functools import cached_property
 from msgspec import Struct
 
 from wattnap.core.deferral.capacity import Capacity, Sites, outline
-from wattnap.core.deferral.start_times import Run, arrange
+from wattnap.core.deferral.start_times import TimedRun, arrange
 from wattnap.core.energy.caps import Cap
 from wattnap.core.energy.extrapolation import DAY_SECONDS, Outlook
 from wattnap.core.energy.signal import Signal, SignalKind
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.policy import Policy, PoolPolicy
-from wattnap.core.model.snapshot import Expected, NodeView, PodView, Snapshot
+from wattnap.core.model.snapshot import NodeView, PodView, Snapshot, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.upcoming_pods import lead_seconds
 
@@ -62,8 +62,8 @@ class Timetable:
     """Losing it loses nothing but the work of making it."""
 
     slots: Mapping[str, Slot] = field(default_factory=dict)
-    expected: Sequence[Expected] = ()
-    next_look: float = math.inf
+    expected: Sequence[UpcomingPods] = ()
+    requeue_time: float = math.inf
     asked: tuple[list[Flexible], object, object] | None = None
     load: object = None
     made_at: float = -math.inf
@@ -84,7 +84,7 @@ def defer(
 ) -> Timetable:
     """`ends` says when pods past the gate should finish, by UID. `caps` are the last plan's."""
     if not work:
-        return replace(before, slots={}, expected=(), next_look=math.inf, asked=None)
+        return replace(before, slots={}, expected=(), requeue_time=math.inf, asked=None)
     foreseen = {name: each for name, each in snapshot.signals.items() if not each.sampled}
     asked = list(work), dict(policy), foreseen
     load = (
@@ -96,11 +96,11 @@ def defer(
         [(cap.holding, cap.max_nodes) for cap in caps.values()],
     )
     same_terms = before.asked is not None and asked[1:] == before.asked[1:]
-    if asked == before.asked and now < before.next_look:
+    if asked == before.asked and now < before.requeue_time:
         if load == before.load:
             return before
         if now < (due := before.made_at + _LOAD_SECONDS):
-            return replace(before, next_look=min(before.next_look, due))
+            return replace(before, requeue_time=min(before.requeue_time, due))
     planner = _Planner(snapshot, policy, before if same_terms else replace(before, homes={}), now)
     runs = planner.runs(work, ends, caps)
     news = any(each is not before.outlooks.get(name) for name, each in planner.outlooks.items())
@@ -113,7 +113,7 @@ def defer(
     return Timetable(
         slots,
         _expected(work, slots),
-        next_look=min((look for look in looks if look > now), default=math.inf),
+        requeue_time=min((look for look in looks if look > now), default=math.inf),
         asked=asked,
         load=load,
         made_at=now,
@@ -148,7 +148,7 @@ class _Planner:
 
     def runs(
         self, work: Sequence[Flexible], ends: Mapping[str, float], caps: Mapping[str, Cap]
-    ) -> list[Run]:
+    ) -> list[TimedRun]:
         now = self._now
         for each in work:
             in_time = each.deadline - each.seconds >= now
@@ -172,7 +172,7 @@ class _Planner:
             exempt = rules and all(pod.priority >= rules.exempt_priority for pod in each.pods)
             last = min(each.deadline - home.seconds, now + HORIZON_SECONDS)
             latest = max(now, last - margins[home.pool])
-            run = Run(
+            run = TimedRun(
                 each.key,
                 home.nodes,
                 home.seconds,
@@ -186,7 +186,7 @@ class _Planner:
             runs.append(run)
         return runs
 
-    def slots(self, runs: Sequence[Run]) -> dict[str, Slot]:
+    def slots(self, runs: Sequence[TimedRun]) -> dict[str, Slot]:
         slots = {key: Slot(self._now, why) for key, why in self._refused.items()}
         for run, home in zip(runs, self.homes.values(), strict=True):
             old = self._before.slots.get(run.key)
@@ -263,12 +263,12 @@ def _known_until(signal: Signal, now: float) -> float:
     return reached
 
 
-def _expected(work: Sequence[Flexible], slots: Mapping[str, Slot]) -> list[Expected]:
+def _expected(work: Sequence[Flexible], slots: Mapping[str, Slot]) -> list[UpcomingPods]:
     together: dict[tuple[float, str], list[PodView]] = {}
     for each in work:
         if (slot := slots[each.key]).pool:
             together.setdefault((slot.start, slot.pool), []).extend(each.pods)
     return [
-        Expected(start, tuple(pods), _FOR_WORK, frozenset((pool,)))
+        UpcomingPods(start, tuple(pods), _FOR_WORK, frozenset((pool,)))
         for (start, pool), pods in together.items()
     ]

@@ -49,7 +49,7 @@ class Room:
 
 
 @dataclass(eq=False)
-class Run:
+class TimedRun:
     key: str
     nodes: float
     seconds: float
@@ -117,7 +117,7 @@ class Run:
             first = max(first, until)
 
 
-def arrange(runs: Sequence[Run], before: Mapping[str, float], *, thorough: bool) -> None:
+def arrange(runs: Sequence[TimedRun], before: Mapping[str, float], *, thorough: bool) -> None:
     """Sets each run's start, or leaves it None if it has no room in time."""
     by_deadline = sorted(runs, key=lambda run: run.latest)
     for run in by_deadline:
@@ -139,7 +139,7 @@ def arrange(runs: Sequence[Run], before: Mapping[str, float], *, thorough: bool)
             _shuffle(movable)
 
 
-def _shuffle(runs: Sequence[Run]) -> None:
+def _shuffle(runs: Sequence[TimedRun]) -> None:
     """Swap a few at a time, mostly large ones. The seed is fixed, so the plan is repeatable."""
     chance, sizes = random.Random(0), [run.nodes * run.seconds for run in runs]
     for _ in range(min(_SHUFFLES_PER_RUN * len(runs), _MOST_SHUFFLES)):
@@ -148,19 +148,19 @@ def _shuffle(runs: Sequence[Run]) -> None:
             _try_order(few)
 
 
-def _stake(run: Run) -> float:
+def _stake(run: TimedRun) -> float:
     """What the best window is worth to each node-second of it."""
     return sum(rank for rank, _ in run.choices) / len(run.choices) - run.choices[0][0]
 
 
-def _settle(runs: Iterable[Run]) -> None:
+def _settle(runs: Iterable[TimedRun]) -> None:
     for run in runs:
         if run.start != run.choices[0][1]:
             run.move(None)
             run.move(run.cheapest())
 
 
-def _try_order(runs: Sequence[Run], *, soonest: bool = False) -> None:
+def _try_order(runs: Sequence[TimedRun], *, soonest: bool = False) -> None:
     """Place the runs afresh in this order, and keep the result if it is better."""
     starts, score = [run.start for run in runs], _score(runs)
     for run in runs:
@@ -175,7 +175,7 @@ def _try_order(runs: Sequence[Run], *, soonest: bool = False) -> None:
             run.move(start)
 
 
-def _score(runs: Sequence[Run]) -> tuple[int, int, float]:
+def _score(runs: Sequence[TimedRun]) -> tuple[int, int, float]:
     placed = [(run, run.start) for run in runs if run.start is not None]
     risky = sum(start > run.latest + _TINY for run, start in placed)
     return -len(placed), risky, round(sum(run.cost(start) for run, start in placed), 3)

@@ -41,7 +41,7 @@ class Cap(Struct, frozen=True):
     """What it was worked out from. None in a cap restored after a restart, which is not ramped."""
 
 
-def govern(rules: Rules, signals: Signals, month_kwh: float, before: Cap, now: float) -> Cap:
+def cap_in_force(rules: Rules, signals: Signals, month_kwh: float, before: Cap, now: float) -> Cap:
     budgeted = any(isinstance(rule.when, Budget) for rule in rules.each)
     inputs = (rules, tuple(signals.items()), budgeted and month_kwh)
     if now < before.valid_until and inputs == before.inputs:
@@ -80,7 +80,7 @@ def timeline(
     """Each time at which the cap may change, with the cap from then on."""
     time, cap = start, first
     while time < end:
-        cap = govern(rules, signals, month_kwh, cap, time)
+        cap = cap_in_force(rules, signals, month_kwh, cap, time)
         yield time, cap
         time = cap.valid_until
 

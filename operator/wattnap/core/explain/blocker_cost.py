@@ -10,14 +10,14 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import Policy, PoolPolicy
 from wattnap.core.model.rank import BY_ENERGY
 from wattnap.core.model.snapshot import NodeView, PodView, Snapshot
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaledown.reschedule import rehouse
+from wattnap.core.scaledown.reschedule import reschedule
 from wattnap.core.scaleup.floors import MIN_AWAKE
 
 _BUSY = Why(Reason.BUSY, "its pods use too much of it to be moved")
@@ -32,7 +32,7 @@ class Verdict(Struct, frozen=True):
     """What its sleep would save."""
 
 
-def judge(
+def blocker_costs(
     nodes: Collection[NodeView],
     blockers: Mapping[str, Collection[Why]],
     policy: Policy,
@@ -41,7 +41,7 @@ def judge(
     """For each candidate that is awake. Those that nothing blocks get the first chance to sleep."""
     # The remedy for a pinned pod frees it of its node, so only its size counts.
     freed = [replace(node, workload=tuple(map(_freed, node.workload))) for node in nodes]
-    draft = Draft(Snapshot(freed), policy, 0, {})
+    cycle = Cycle(Snapshot(freed), policy, 0, {})
     awake = [node for node in freed if node.state.phase is Phase.AWAKE]
     awake.sort(key=lambda node: (bool(blockers.get(node.name)), node.utilization, node.name))
     staying = [node for node in reversed(awake) if node.usable]
@@ -57,7 +57,7 @@ def judge(
         elif not needed and node.usable and count[node.pool] <= pool.min_awake:
             needed = MIN_AWAKE
         elif not needed:
-            moves = rehouse(draft, node, staying)
+            moves = reschedule(cycle, node, staying)
             if isinstance(moves, PodView):
                 needed = Why(Reason.NO_ROOM, f"pod {moves.key} fits on no node that stays awake")
             else:
@@ -76,7 +76,7 @@ def _too_busy(node: NodeView, pool: PoolPolicy) -> bool:
 
 
 def _freed(pod: PodView) -> PodView:
-    if pod.pin is None or pod.pin.reason is Reason.OUTSIDE_WINDOW:
+    if pod.eviction_blocker is None or pod.eviction_blocker.reason is Reason.OUTSIDE_WINDOW:
         return pod
     needs = Needs(requests=pod.needs.requests, tolerations=pod.needs.tolerations)
     return replace(pod, needs=needs, replacement=None)

@@ -14,7 +14,7 @@ from wattnap.core.model.policy import PoolPolicy
 _LEAD_IN_SECONDS = 86400
 
 
-class Outlook(Struct, frozen=True):
+class RulePreview(Struct, frozen=True):
     values: Mapping[str, float | None]
     """By the schedule's name. None is unknown."""
     rules: tuple[str, ...] = ()
@@ -26,10 +26,10 @@ class Outlook(Struct, frozen=True):
     """A ramp or the look-ahead makes the cap differ from that of the rules that hold."""
 
 
-class Period(Struct, frozen=True):
+class PreviewPeriod(Struct, frozen=True):
     start: float
     end: float
-    outlook: Outlook
+    outlook: RulePreview
 
 
 def held(signal: Signal, now: float) -> Signal:
@@ -47,13 +47,13 @@ def periods(
     span: tuple[float, float],
     holding: frozenset[str] | None = None,
     month_kwh: float = 0,
-) -> list[Period]:
+) -> list[PreviewPeriod]:
     """Neighbours differ in something. `holding` are the rules in force at the start; without them,
     hysteresis and ramps are run in over the day before. `month_kwh` is of the start's month."""
     start, end = span
     caps = list(_caps(policy.rules, signals, span, holding, month_kwh)) if policy.rules else []
     caps.reverse()
-    found: list[Period] = []
+    found: list[PreviewPeriod] = []
     time, cap = start, Cap()
     while time < end:
         while caps and caps[-1][0] <= time:
@@ -62,7 +62,7 @@ def periods(
         until = min(end, caps[-1][0] if caps else end, *changes)
         outlook = _outlook(policy, cap, {name: each.at(time) for name, each in signals.items()})
         since = found.pop().start if found and found[-1].outlook == outlook else time
-        found.append(Period(since, until, outlook))
+        found.append(PreviewPeriod(since, until, outlook))
         time = until
     return found
 
@@ -85,13 +85,13 @@ def _caps(
             time, cap = until, replace(steps[-1][1], valid_until=-math.inf)
 
 
-def _outlook(policy: PoolPolicy, cap: Cap, values: Mapping[str, float | None]) -> Outlook:
+def _outlook(policy: PoolPolicy, cap: Cap, values: Mapping[str, float | None]) -> RulePreview:
     if not (rules := policy.rules):
-        return Outlook(values)
+        return RulePreview(values)
     in_force = [rule for rule in rules.each if rule.name in cap.holding]
     plain = min([rules.pool_size, *(r.max_nodes for r in in_force if r.max_nodes is not None)])
     nodes = rules.pool_size if cap.max_nodes is None else cap.max_nodes
-    return Outlook(
+    return RulePreview(
         values,
         rules=tuple(rule.name for rule in in_force),
         unknown=cap.unknown,

@@ -21,7 +21,7 @@ from wattnap.core.forecast.features import Signs
 from wattnap.core.forecast.network import Network
 from wattnap.core.forecast.spare_count import choose
 from wattnap.core.forecast.training import Lessons, whole_nodes
-from wattnap.core.forecast.wait_price import Price
+from wattnap.core.forecast.wait_price import WaitPrice
 from wattnap.core.framework.strategy import Advice, Situation, Supply, Time
 from wattnap.core.model.job_events import Stage, WorkEvent
 from wattnap.core.reasons import Reason, Why
@@ -46,14 +46,14 @@ class _Stored(msgspec.Struct, rename="camel"):
     clock: Time | None
     jobs: _Count
     steps: _Count
-    price: Price
+    price: WaitPrice
     network: bytes
     counts: bytes
 
 
 class Adaptive:
     def __init__(self) -> None:
-        self._signs, self._network, self._price = Signs(), Network(), Price()
+        self._signs, self._network, self._price = Signs(), Network(), WaitPrice()
         self._jobs, self._price_now = 0, 0.0
         self.restart()
 
@@ -139,7 +139,7 @@ class Adaptive:
         supply = situation.supply() if situation.supply else None
         seen = self._look(now, hardware.nodes, supply)
         if self._jobs < FIRST_JOBS:
-            return Advice(timing=_NO_HISTORY, next_look=self._next_look)
+            return Advice(timing=_NO_HISTORY, requeue_time=self._next_look)
         spare = keep = 0
         if seen and supply:
             forecasts = self._network.predict(seen[1]).tolist()
@@ -147,7 +147,7 @@ class Adaptive:
         if not keep:
             self._next_look = max(self._next_look, now + _BARE_LOOK_BOOTS * hardware.boot_seconds)
         timeout = situation.policy.sleep.idle_seconds or 0
-        return Advice(spare, keep, _FORECAST, timeout, next_look=self._next_look)
+        return Advice(spare, keep, _FORECAST, timeout, requeue_time=self._next_look)
 
     def describe(self) -> dict[str, Any]:
         shown: dict[str, Any] = {"strategy": "Adaptive", "jobsSeen": self._jobs}

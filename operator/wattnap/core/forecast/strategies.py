@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.framework.strategy import SPARE, Advice, Hardware, Learner, Situation, Supply
 from wattnap.core.model.device import Phase
 from wattnap.core.model.job_events import WorkEvent
@@ -33,24 +33,24 @@ class Learned:
         return self._hardware[2]
 
 
-def advise(draft: Draft, pool: Pool, learned: dict[str, Learned]) -> Advice:
+def advise(cycle: Cycle, pool: Pool, learned: dict[str, Learned]) -> Advice:
     """Call it once the pending pods have claimed their nodes."""
-    sleep, now = pool.policy.sleep, draft.now
+    sleep, now = pool.policy.sleep, cycle.now
     if not sleep.learns or not any(pool.phases.values()):
         return Advice(sleep.spare_nodes, sleep.spare_nodes)
     known = learned.get(pool.name)
     if known is None or known.strategy is not sleep.strategy:
         known = learned[pool.name] = Learned(sleep.strategy)
-    events = [event for event in draft.snapshot.events if event.work.pool == pool.name]
+    events = [event for event in cycle.snapshot.events if event.work.pool == pool.name]
     situation = Situation(
         pool.policy,
         known.hardware(pool, now),
         now,
-        short=bool(draft.claimed) and _is_short(draft, pool),
-        supply=lambda: _supply(draft, pool),
+        short=bool(cycle.claimed) and _is_short(cycle, pool),
+        supply=lambda: _supply(cycle, pool),
     )
     advice = known.learner.advise(events, situation)
-    draft.look_at(advice.next_look)
+    cycle.requeue_at(advice.requeue_time)
     if least := sleep.spare_nodes:
         why = SPARE if least >= advice.keep_nodes else advice.why
         spare, keep = max(least, advice.spare_nodes), max(least, advice.keep_nodes)
@@ -109,8 +109,8 @@ def _hardware(profiles: Sequence[Profile]) -> Hardware:
     return Hardware(len(profiles), boot_seconds, fmean(p.break_even_seconds for p in profiles))
 
 
-def _is_short(draft: Draft, pool: Pool) -> bool:
-    claimed, reasons = draft.claimed, draft.plan.reasons
+def _is_short(cycle: Cycle, pool: Pool) -> bool:
+    claimed, reasons = cycle.claimed, cycle.plan.reasons
     return (
         any(node.name in claimed for node in pool.phases[Phase.WAKING])
         or any(node.name in claimed for node in pool.phases[Phase.STOPPING])
@@ -119,8 +119,8 @@ def _is_short(draft: Draft, pool: Pool) -> bool:
     )
 
 
-def _supply(draft: Draft, pool: Pool) -> Supply:
-    claimed = draft.claimed
+def _supply(cycle: Cycle, pool: Pool) -> Supply:
+    claimed = cycle.claimed
     free = {
         phase: len([n for n in nodes if not n.workload and n.usable and n.name not in claimed])
         for phase, nodes in pool.phases.items()

@@ -23,7 +23,7 @@ _LUMP_BOOTS = 1.2
 """Wait beyond this comes of a chain of late jobs. It is paid back, but does not move the level."""
 
 
-class Price(Struct, rename="camel"):
+class WaitPrice(Struct, rename="camel"):
     target_seconds: _Finite = 0
     jobs: Annotated[int, Meta(ge=0, le=_MEMORY_JOBS)] = 0
     level: Annotated[float, Meta(ge=_LOWEST_LEVEL, le=_HIGHEST_LEVEL)] = 0

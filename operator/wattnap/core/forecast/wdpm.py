@@ -49,7 +49,7 @@ class Wdpm:
         self._clock = self._counts_from = -math.inf
         self._fitted: tuple[int, DailyModel] | None = None
         self._whole_days = 0
-        self._advice = Advice(next_look=-math.inf)
+        self._advice = Advice(requeue_time=-math.inf)
         self._advised: object = None
 
     def advise(self, events: Sequence[WorkEvent], situation: Situation) -> Advice:
@@ -61,7 +61,7 @@ class Wdpm:
                 day, hour = _local(event.time, policy.zone)
                 self._totals(day)[int(hour / SLOT_HOURS)] += event.work.nodes
         self._clock = now
-        if now >= self._advice.next_look or (policy.sleep.model, policy.zone) != self._advised:
+        if now >= self._advice.requeue_time or (policy.sleep.model, policy.zone) != self._advised:
             self._advised = policy.sleep.model, policy.zone
             self._advice = self._forecast(policy.sleep.model, policy.zone, now)
         return self._advice
@@ -105,10 +105,10 @@ class Wdpm:
         if self._fitted != (today, model):
             self._refit(today, model)
         if self.curve is None:
-            return Advice(timing=_NO_HISTORY, next_look=next_period)
+            return Advice(timing=_NO_HISTORY, requeue_time=next_period)
         demand = self.curve.demand(*_local(next_period, zone), period / 3600)
         nodes = math.ceil(demand - _NEGLIGIBLE_NODES)
-        return Advice(nodes, nodes, _FORECAST, next_look=next_period)
+        return Advice(nodes, nodes, _FORECAST, requeue_time=next_period)
 
     def _refit(self, today: int, model: DailyModel) -> None:
         # Counted in days watched, so that a seed from last year's trace is not thrown away.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from wattnap.core.energy.caps import Cap, govern
+from wattnap.core.energy.caps import Cap, cap_in_force
 from wattnap.core.energy.rules import Rule
 from wattnap.core.framework.drain_history import DrainHistory
 from wattnap.core.framework.headroom import Headroom
@@ -15,7 +15,7 @@ from wattnap.core.model.plan import Order, Plan
 from wattnap.core.model.policy import Policy, PoolPolicy
 from wattnap.core.model.snapshot import NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scheduling.simulation import Trial
+from wattnap.core.scheduling.simulation import Simulation
 from wattnap.core.scheduling.spreading import Spreading
 
 _WAKE_LIMIT = Why(Reason.WAKE_LIMIT, "it is wanted, but maxConcurrentWakes nodes are booting")
@@ -46,7 +46,7 @@ class Pool:
         return rules is not None and priority >= rules.exempt_priority
 
 
-class Draft:
+class Cycle:
     def __init__(
         self, snapshot: Snapshot, policy: Policy, now: float, filled_at: Mapping[str, float]
     ) -> None:
@@ -72,8 +72,8 @@ class Draft:
             phases[node.pool][node.state.phase].append(node)
 
     @cached_property
-    def trial(self) -> Trial:
-        return Trial(self.snapshot.nodes)
+    def simulation(self) -> Simulation:
+        return Simulation(self.snapshot.nodes)
 
     @cached_property
     def spreading(self) -> Spreading:
@@ -90,16 +90,16 @@ class Draft:
     def usable(self, phase: Phase) -> list[NodeView]:
         return [node for pool in self.pools.values() for node in pool.phases[phase] if node.usable]
 
-    def look_at(self, time: float) -> None:
-        if self.now < time < self.plan.next_look:
-            self.plan.next_look = time
+    def requeue_at(self, time: float) -> None:
+        if self.now < time < self.plan.requeue_time:
+            self.plan.requeue_time = time
 
     def apply_rules(self, pool: Pool, before: Cap) -> None:
         if rules := pool.policy.rules:
             month_kwh = self.snapshot.month_kwh.get(pool.name, 0)
-            cap = govern(rules, self.snapshot.signals, month_kwh, before, self.now)
+            cap = cap_in_force(rules, self.snapshot.signals, month_kwh, before, self.now)
             self.plan.caps[pool.name] = cap
-            self.look_at(cap.valid_until)
+            self.requeue_at(cap.valid_until)
             if cap.nodes_rule or cap.watts_rule:
                 pool.headroom = Headroom(cap, (n for nodes in pool.phases.values() for n in nodes))
 

@@ -80,7 +80,7 @@ class DrainHistory(Struct, frozen=True):
         progress = self.progress.get(node.name)
         return (progress.changed_at if progress else now) + STALL_SECONDS
 
-    def objection(self, pod: PodView, now: float) -> Why | None:
+    def setback_blocker(self, pod: PodView, now: float) -> Why | None:
         """Return why the pod is not moved again, if a move of its owner's pods did not help."""
         setback = self.setbacks.get(pod.owner)
         if setback is None or now >= setback.until:

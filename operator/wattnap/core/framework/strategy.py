@@ -26,7 +26,7 @@ class Advice(Struct, frozen=True):
     empty_seconds: float | None = None
     """The timeout of empty nodes, where it is not the policy's."""
     timing: Why = IDLE_TIMEOUT
-    next_look: float = math.inf
+    requeue_time: float = math.inf
 
 
 class Hardware(Struct, frozen=True):

@@ -48,5 +48,5 @@ def step_equipment(state: DeviceState, seen: Observation, order: Order | None, n
         # Putting it behind an outlet is the user's consent to that.
         move = replace(move, command=Command.CUT_POWER)
     if state.phase is Phase.WAKING and now < ready_at:
-        move = replace(move, next_look=min(move.next_look, ready_at))
+        move = replace(move, requeue_time=min(move.requeue_time, ready_at))
     return move

@@ -26,7 +26,7 @@ class Proof(Struct, frozen=True):
     mismatch: Why | None = None
 
 
-def prove(
+def verify_identity(
     node: str,
     system_uuid: str,
     boot_id: str,
@@ -53,7 +53,7 @@ def prove(
     return Proof(matched[0] if needs_waker else shuts_down, shuts_down)
 
 
-def doubt(
+def identity_blocker(
     proof: Proof,
     state: DeviceState,
     address: str,

@@ -93,7 +93,7 @@ class Observation(Struct, frozen=True):
 class Step(Struct, frozen=True):
     state: DeviceState
     command: Command | None = None
-    next_look: float = math.inf
+    requeue_time: float = math.inf
 
 
 def step(
@@ -164,12 +164,12 @@ def _draining(
     if state.finishing and order and order.why.reason is Reason.RULE_EVICTION:
         return _drain(state, order, now)
     if seen.cordon is Cordon.NONE or detaching or (state.finishing and seen.workload):
-        return Step(state, next_look=deadline)
+        return Step(state, requeue_time=deadline)
     due = state.since + limits.settle_seconds
     if seen.workload:
         due = max(due, state.commanded_at + _EVICT_EVERY_SECONDS)
     if now < due:
-        return Step(state, next_look=min(due, deadline))
+        return Step(state, requeue_time=min(due, deadline))
     if seen.workload:
         return Step(replace(state, commanded_at=now), Command.EVICT)
     return _stop(state, seen, limits, now)
@@ -203,7 +203,7 @@ def _stopping(
     timeout = limits.shutdown_seconds or 3 * seen.profile.shutdown_seconds + 30
     due = state.commanded_at + timeout / MAX_ATTEMPTS
     if now < due:
-        return Step(state, next_look=due)
+        return Step(state, requeue_time=due)
     cut = state.why.reason is Reason.HARD_POWER_OFF
     # A pod can get past the fence, and the pool can withdraw its consent to a hard power-off.
     if not seen.workload and (limits.allow_hard_power_off or not cut):
@@ -247,7 +247,7 @@ def _waking(
         cold = seen.starting or any(resource not in present for resource, _ in had)
         if cold and now < deadline:
             # The fence comes down now, or the device plugins and the network could not start.
-            return Step(replace(state, why=_WARMING_UP), next_look=deadline)
+            return Step(replace(state, why=_WARMING_UP), requeue_time=deadline)
         awake = replace(_enter(state, Phase.AWAKE, RUNNING, now), from_drivers=())
         return Step(replace(awake, woke_at=now, failures=0, boot_id=None, resources=()))
     if seen.power is Power.OFF and not state.attempts:
@@ -260,7 +260,7 @@ def _waking(
             # The BMC took the command and has not been read since, so the boot gets its time.
             deadline = state.commanded_at + timeout
     if now < deadline:
-        return Step(state, next_look=deadline)
+        return Step(state, requeue_time=deadline)
     what = "it did not become Ready" if seen.power is Power.ON else "it did not power on"
     failed = _enter(state, Phase.FAILED, _failure(Reason.BOOT_TIMEOUT, what, state, seen), now)
     return Step(_backed_off(failed, now))
@@ -291,7 +291,7 @@ def _failed(
     if seen.ready and (now >= alive_at or (late_shutdown and wanted and seen.power is Power.ON)):
         return Step(_abandon(state, state.why, now, back_off=True))
     return Step(
-        state, next_look=min((t for t in (alive_at, retry_at) if t > now), default=math.inf)
+        state, requeue_time=min((t for t in (alive_at, retry_at) if t > now), default=math.inf)
     )
 
 

@@ -40,7 +40,7 @@ class Point(Struct, frozen=True):
     """The errors of the latest readings here, while all of them miss on the same side."""
 
 
-class Evidence(Struct, frozen=True):
+class CurveEvidence(Struct, frozen=True):
     points: tuple[Point, ...] = (Point(),) * CURVE_POINTS
     spread: float = 0.05
     """The mean error of a reading. Errors are logarithms of ratios, so this is near 5%."""
@@ -63,7 +63,9 @@ def is_plausible(prior: Profile, watts: float) -> bool:
     return least <= watts <= most
 
 
-def add_reading(evidence: Evidence, prior: Profile, load: float, watts: float) -> Evidence:
+def add_reading(
+    evidence: CurveEvidence, prior: Profile, load: float, watts: float
+) -> CurveEvidence:
     """Take in a reading from a steady load. An outlier counts only once others bear it out."""
     if not (is_plausible(prior, watts) and 0 <= load <= 1):
         return evidence
@@ -89,10 +91,10 @@ def add_reading(evidence: Evidence, prior: Profile, load: float, watts: float) -
     else:
         typical = prior.watts_at(load) * math.exp(offset + median(strays))
         points[index] = Point(load, typical, _KNOWN_WEIGHT)
-    return Evidence(tuple(points), spread)
+    return CurveEvidence(tuple(points), spread)
 
 
-def fit_curve(evidence: Evidence, prior: Profile) -> tuple[float, ...]:
+def fit_curve(evidence: CurveEvidence, prior: Profile) -> tuple[float, ...]:
     """The watts at 0%, 10%, ... 100% load. They are positive, and never fall."""
     base = [prior.watts_at(step / _STEPS) for step in range(CURVE_POINTS)]
     offsets = _offsets(evidence.points, prior)

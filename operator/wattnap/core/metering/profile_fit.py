@@ -9,7 +9,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from wattnap.core.metering.power_curve import Evidence, fit_curve
+from wattnap.core.metering.power_curve import CurveEvidence, fit_curve
 from wattnap.core.model.profile import CURVE_POINTS, Profile
 
 BOOTS_KEPT = 5
@@ -37,8 +37,8 @@ class Tasks(Struct, frozen=True):
     joules: float = 0
 
 
-class Learned(Struct, frozen=True):
-    evidence: Evidence = Evidence()
+class LearnedProfile(Struct, frozen=True):
+    evidence: CurveEvidence = CurveEvidence()
     source: LoadSource = LoadSource.REQUESTS
     """What the evidence's loads are."""
     boot_seconds: tuple[float, ...] = ()
@@ -51,7 +51,7 @@ class Learned(Struct, frozen=True):
         return self.evidence.weight > LEAST_READINGS - 0.5
 
 
-def learned_profile(prior: Profile, learned: Learned) -> Profile:
+def learned_profile(prior: Profile, learned: LearnedProfile) -> Profile:
     """The prior, with whatever there is enough evidence for put in its place."""
     curve = fit_curve(learned.evidence, prior) if learned.has_curve else prior.curve
     idle_watts, busy_watts = (
@@ -78,11 +78,11 @@ def learned_profile(prior: Profile, learned: Learned) -> Profile:
     )
 
 
-def is_news(prior: Profile, issued: Learned, latest: Learned) -> bool:
+def is_news(prior: Profile, issued: LearnedProfile, latest: LearnedProfile) -> bool:
     """Whether enough has changed to be worth new views and a write to the cluster."""
     old, new = learned_profile(prior, issued), learned_profile(prior, latest)
     loads = [step / (CURVE_POINTS - 1) for step in range(CURVE_POINTS)]
-    had = issued.evidence if issued.source is latest.source else Evidence()
+    had = issued.evidence if issued.source is latest.source else CurveEvidence()
     grown = latest.evidence.weight >= _NOTABLE_GROWTH * had.weight
     widened = len(latest.evidence.known_loads) > len(had.known_loads)
     return (

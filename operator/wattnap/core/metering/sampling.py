@@ -10,8 +10,8 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wattnap.core.metering.power_curve import Evidence, add_reading, is_plausible
-from wattnap.core.metering.profile_fit import BOOTS_KEPT, Learned, LoadSource, Tasks
+from wattnap.core.metering.power_curve import CurveEvidence, add_reading, is_plausible
+from wattnap.core.metering.profile_fit import BOOTS_KEPT, LearnedProfile, LoadSource, Tasks
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.profile import Profile
@@ -35,7 +35,7 @@ class _Interval(Struct):
 
 
 class Watcher:
-    def __init__(self, learned: Learned) -> None:
+    def __init__(self, learned: LearnedProfile) -> None:
         self.learned = learned
         self._state = DeviceState()
         self._sample_at = -math.inf
@@ -60,7 +60,7 @@ class Watcher:
     def see_load(self, load: float | None, source: LoadSource) -> None:
         """None if it is unknown. Curves against use and against requests do not mix."""
         if source is not self.learned.source:
-            self.learned = replace(self.learned, evidence=Evidence(), source=source)
+            self.learned = replace(self.learned, evidence=CurveEvidence(), source=source)
             load = None
         self._after.least = min(self._after.least, -math.inf if load is None else load)
         self._after.most = max(self._after.most, math.inf if load is None else load)

@@ -12,7 +12,7 @@ from wattnap.core.framework.drain_history import DrainHistory
 from wattnap.core.model.device import LONG_AGO, Phase
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaleup.backoff import Doubt, Kin
+from wattnap.core.scaleup.backoff import FitBackoff, PodGroupKey
 
 if TYPE_CHECKING:
     from wattnap.core.forecast.strategies import Learned
@@ -66,14 +66,14 @@ class Plan:
     """Those that are not to wait for one."""
     barred: set[str] = field(default_factory=set)
     """Under Locality, the sleepers that a cap keeps from waking."""
-    next_look: float = math.inf
+    requeue_time: float = math.inf
     """When the plan could change though the snapshot does not."""
 
     def why(self, node: NodeView) -> Why:
         if why := self.reasons.get(node.name):
             return why
         if node.state.phase is Phase.AWAKE:
-            return node.blocker or node.pin or _BUSY
+            return node.blocker or node.eviction_blocker or _BUSY
         return node.state.why
 
 
@@ -116,7 +116,7 @@ class Memory(Struct, frozen=True):
 
     quiet: Mapping[str, tuple[float, int]] = {}
     """For each empty or lightly used node, since when, and with how many pods."""
-    doubts: Mapping[Kin, Doubt] = {}
+    backoffs: Mapping[PodGroupKey, FitBackoff] = {}
     filled_at: Mapping[str, float] = {}
     """When each node last ceased to be empty."""
     caps: Mapping[str, Cap] = {}

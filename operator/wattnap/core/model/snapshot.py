@@ -29,7 +29,7 @@ class PodView(Struct, frozen=True):
     priority: int = 0
     daemon: bool = False
     """A DaemonSet's pod or a static pod. It belongs to its node, and keeps none awake."""
-    pin: Why | None = None
+    eviction_blocker: Why | None = None
     """Why it must not be evicted."""
     terminating: bool = False
     unschedulable: bool = False
@@ -75,7 +75,7 @@ class NodeView(Struct, frozen=True):
     free: Resources
     utilization: float
     """The largest share of any resource that its workload requests."""
-    pin: Why | None
+    eviction_blocker: Why | None
     host_ports: tuple[HostPort, ...]
     repels: tuple[PodTerm, ...]
     shared_watts: float = 0
@@ -105,7 +105,7 @@ def node_view(
     free = dict(allocatable)
     used: dict[str, int] = {}
     workload = []
-    pin = None
+    eviction_blocker = None
     ports: tuple[HostPort, ...] = ()
     repels: tuple[PodTerm, ...] = ()
     for pod in pods:
@@ -116,10 +116,10 @@ def node_view(
         ports += pod.needs.host_ports
         repels += pod.needs.anti_affinity
         if pod.daemon:
-            blocker = blocker or pod.pin
+            blocker = blocker or pod.eviction_blocker
         else:
             workload.append(pod)
-            pin = pin or pod.pin
+            eviction_blocker = eviction_blocker or pod.eviction_blocker
     shares = [amount / (allocatable.get(resource) or amount) for resource, amount in used.items()]
     return NodeView(
         name=name,
@@ -136,7 +136,7 @@ def node_view(
         workload=tuple(workload),
         free=free,
         utilization=max(shares, default=0.0),
-        pin=pin,
+        eviction_blocker=eviction_blocker,
         host_ports=ports,
         repels=repels,
     )
@@ -154,10 +154,10 @@ class Snapshot(Struct, frozen=True):
     the core concludes that it has misjudged the fit."""
     events: Sequence[WorkEvent] = ()
     """What happened to work since the last decision, oldest first."""
-    expected: Sequence["Expected"] = ()
+    expected: Sequence["UpcomingPods"] = ()
     tests: Sequence[NodeView] = ()
     """Those of the nodes that a wake test has orders for."""
-    duties: Mapping[str, "Duty"] = {}
+    node_requests: Mapping[str, "NodeRequest"] = {}
     """By the node's name."""
     bookings: Sequence["Booking"] = ()
     equipment: Sequence[Equipment] = ()
@@ -171,7 +171,7 @@ class Snapshot(Struct, frozen=True):
     """Set if there is any Dataset."""
 
 
-class Expected(Struct, frozen=True):
+class UpcomingPods(Struct, frozen=True):
     """Pods that are known to come, as from a CronJob. Their nodes are to be ready by then."""
 
     at: float
@@ -181,7 +181,7 @@ class Expected(Struct, frozen=True):
     """Those whose nodes may be kept or woken for them. None stands for all."""
 
 
-class Duty(Struct, frozen=True):
+class NodeRequest(Struct, frozen=True):
     """A reason to have one particular node awake."""
 
     why: Why

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.dependency_graph import Equipment, Wiring
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import DeviceState, Phase
@@ -30,7 +30,7 @@ def _things(snapshot: Snapshot) -> dict[str, Thing]:
     return things | {each.name: each for each in snapshot.equipment}
 
 
-def share_out(snapshot: Snapshot, wiring: Wiring) -> Snapshot:
+def add_shared_watts(snapshot: Snapshot, wiring: Wiring) -> Snapshot:
     """Charge each node for what it depends on, so that every later choice counts it.
 
     The fewer nodes are awake behind a switch, the more each is charged: they are the first to
@@ -71,33 +71,33 @@ def _charge(
     return watts, seconds, any(each.state.phase is Phase.FAILED for each in needed)
 
 
-def keep_needed(draft: Draft, wiring: Wiring) -> None:
+def keep_needed(cycle: Cycle, wiring: Wiring) -> None:
     """Before anything sleeps, set aside the nodes that others depend on."""
-    things = _things(draft.snapshot)
+    things = _things(cycle.snapshot)
     for name in wiring.users:
-        if why := _need(draft, wiring, things, name):
-            draft.kept[name] = why
-            draft.exempt.add(name)
+        if why := _need(cycle, wiring, things, name):
+            cycle.kept[name] = why
+            cycle.exempt.add(name)
 
 
 def switch_dependencies(
-    draft: Draft, wiring: Wiring, remembered: Mapping[str, tuple[float, int]]
+    cycle: Cycle, wiring: Wiring, remembered: Mapping[str, tuple[float, int]]
 ) -> None:
     """The last stage of a decision, when all the wakes of nodes are known."""
-    things, plan = _things(draft.snapshot), draft.plan
-    for each in draft.snapshot.equipment:
-        pools = _governors(draft, wiring, things, each)
+    things, plan = _things(cycle.snapshot), cycle.plan
+    for each in cycle.snapshot.equipment:
+        pools = _governors(cycle, wiring, things, each)
         released = None if pools and all(pool.policy.enforce for pool in pools) else UNMANAGED
-        if why := each.hold or draft.kept.get(each.name) or released:
-            _keep_on(draft, each, why)
+        if why := each.hold or cycle.kept.get(each.name) or released:
+            _keep_on(cycle, each, why)
     for name in wiring.users:
-        if name in things and (why := _need(draft, wiring, things, name)):
-            _keep_on(draft, things[name], why)
-    for each in draft.snapshot.equipment:
-        if each.name not in draft.wanted and each.name not in plan.reasons:
-            _let_go(draft, each, _governors(draft, wiring, things, each), remembered)
+        if name in things and (why := _need(cycle, wiring, things, name)):
+            _keep_on(cycle, things[name], why)
+    for each in cycle.snapshot.equipment:
+        if each.name not in cycle.wanted and each.name not in plan.reasons:
+            _let_go(cycle, each, _governors(cycle, wiring, things, each), remembered)
 
-    for name in draft.wanted & wiring.needs.keys():
+    for name in cycle.wanted & wiring.needs.keys():
         late = (things[n] for n in wiring.needs[name] if n in things and not _ready(things[n]))
         if not may_be_on(things[name].state) and (first := next(late, None)):
             plan.orders.pop(name, None)
@@ -106,14 +106,14 @@ def switch_dependencies(
             )
 
 
-def _need(draft: Draft, wiring: Wiring, things: Mapping[str, Thing], name: str) -> Why | None:
+def _need(cycle: Cycle, wiring: Wiring, things: Mapping[str, Thing], name: str) -> Why | None:
     need = None
     for user in wiring.users[name]:
         thing = things.get(user)
         if thing and thing.hold and thing.hold.reason is Reason.HELD:
             return Why(Reason.HELD, f"{user} is held awake, and depends on it")
         # One that is not known, such as a node that has left the cluster, may be running.
-        if not need and (thing is None or may_be_on(thing.state) or user in draft.wanted):
+        if not need and (thing is None or may_be_on(thing.state) or user in cycle.wanted):
             need = Why(Reason.DEPENDED_ON, f"{user} depends on it")
     return need
 
@@ -123,45 +123,45 @@ def _ready(thing: Thing) -> bool:
     return thing.state.phase is Phase.AWAKE and not not_ready
 
 
-def _keep_on(draft: Draft, thing: Thing, why: Why) -> None:
+def _keep_on(cycle: Cycle, thing: Thing, why: Why) -> None:
     if thing.state.phase is Phase.AWAKE:
-        draft.plan.orders.pop(thing.name, None)
-        draft.plan.would_sleep.discard(thing.name)
-        draft.plan.reasons[thing.name] = why
+        cycle.plan.orders.pop(thing.name, None)
+        cycle.plan.would_sleep.discard(thing.name)
+        cycle.plan.reasons[thing.name] = why
     elif isinstance(thing, NodeView):
-        draft.wake(thing, why)
-    elif thing.name not in draft.wanted:
-        draft.wanted.add(thing.name)
-        draft.plan.orders[thing.name] = Order(True, why)
+        cycle.wake(thing, why)
+    elif thing.name not in cycle.wanted:
+        cycle.wanted.add(thing.name)
+        cycle.plan.orders[thing.name] = Order(True, why)
 
 
 def _governors(
-    draft: Draft, wiring: Wiring, things: Mapping[str, Thing], equipment: Equipment
+    cycle: Cycle, wiring: Wiring, things: Mapping[str, Thing], equipment: Equipment
 ) -> list[Pool]:
     users = (things.get(name) for name in wiring.users.get(equipment.name, ()))
     names = {equipment.pool} if equipment.pool else {u.pool for u in users if u and u.pool}
-    return [draft.pools[name] for name in sorted(names) if name in draft.pools]
+    return [cycle.pools[name] for name in sorted(names) if name in cycle.pools]
 
 
 def _let_go(
-    draft: Draft, each: Equipment, pools: list[Pool], remembered: Mapping[str, tuple[float, int]]
+    cycle: Cycle, each: Equipment, pools: list[Pool], remembered: Mapping[str, tuple[float, int]]
 ) -> None:
     state = each.state
-    objection = each.blocker or next((pool.paused for pool in pools if pool.paused), None)
-    if state.phase is Phase.DRAINING and objection:
-        _keep_on(draft, each, objection)
+    blocker = each.blocker or next((pool.paused for pool in pools if pool.paused), None)
+    if state.phase is Phase.DRAINING and blocker:
+        _keep_on(cycle, each, blocker)
     if state.phase is not Phase.AWAKE:
         return
-    if objection:
-        draft.plan.reasons[each.name] = objection
+    if blocker:
+        cycle.plan.reasons[each.name] = blocker
         return
-    since, _ = draft.quiet[each.name] = remembered.get(each.name, (draft.now, 0))
+    since, _ = cycle.quiet[each.name] = remembered.get(each.name, (cycle.now, 0))
     delay = each.delay_seconds
     if delay is None:
         delay = max(pool.policy.sleep.timeout_seconds(each.profile) for pool in pools)
     due = max(since + delay, state.retry_at)
-    if draft.now >= due:
-        draft.plan.orders[each.name] = Order(False, _UNNEEDED)
+    if cycle.now >= due:
+        cycle.plan.orders[each.name] = Order(False, _UNNEEDED)
     else:
-        draft.look_at(due)
-        draft.plan.reasons[each.name] = state.why if due == state.retry_at else _DELAY
+        cycle.requeue_at(due)
+        cycle.plan.reasons[each.name] = state.why if due == state.retry_at else _DELAY

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.framework.headroom import has_room_for
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.device import EVICTION_WINDOW_SECONDS, Phase
@@ -26,7 +26,7 @@ from wattnap.core.scaledown.move_costs import (
     eviction_joules,
     shutdown_joules,
 )
-from wattnap.core.scaledown.reschedule import Moves, rehouse, restore
+from wattnap.core.scaledown.reschedule import Moves, reschedule, restore
 from wattnap.core.scaledown.savings import cpu_ratio, running_watts, thriftier, used_cpus
 
 Steady = Mapping[str, tuple[float, int]]
@@ -44,25 +44,25 @@ class _Batch:
     gain_joules: float
 
 
-def note_steady(draft: Draft, before: Steady) -> Steady:
+def note_steady(cycle: Cycle, before: Steady) -> Steady:
     """Return when each node whose pods could be moved last gained one, and how many it has."""
     steady: dict[str, tuple[float, int]] = {}
-    for pool in filter(consolidates, draft.pools.values()):
+    for pool in filter(consolidates, cycle.pools.values()):
         for node in pool.phases[Phase.AWAKE]:
-            if node.workload and not node.pin:
-                since, pods = before.get(node.name, (draft.now, 0))
+            if node.workload and not node.eviction_blocker:
+                since, pods = before.get(node.name, (cycle.now, 0))
                 count = len(node.workload)
-                steady[node.name] = (draft.now if count > pods else since, count)
+                steady[node.name] = (cycle.now if count > pods else since, count)
     return steady
 
 
-def consolidate(draft: Draft, steady: Steady, moving: bool) -> bool:
+def consolidate(cycle: Cycle, steady: Steady, moving: bool) -> bool:
     """Begin the moves that pay, and return whether any drain is now moving pods."""
-    for pool in draft.pools.values() if steady else ():
+    for pool in cycle.pools.values() if steady else ():
         if consolidates(pool) and not pool.policy.drain.repacks:
             movable = [node for node in pool.phases[Phase.AWAKE] if node.name in steady]
-            if movable and (batch := _find(draft, pool, movable, steady)):
-                moving = _carry_out(draft, pool, batch, moving)
+            if movable and (batch := _find(cycle, pool, movable, steady)):
+                moving = _carry_out(cycle, pool, batch, moving)
     return moving
 
 
@@ -79,8 +79,8 @@ def repacks(pool: Pool) -> bool:
     return pool.policy.drain.repacks and consolidates(pool)
 
 
-def _find(draft: Draft, pool: Pool, movable: list[NodeView], steady: Steady) -> _Batch | None:
-    homes = [n for phase in _READINESS for n in pool.phases[phase] if _can_host(draft, n)]
+def _find(cycle: Cycle, pool: Pool, movable: list[NodeView], steady: Steady) -> _Batch | None:
+    homes = [n for phase in _READINESS for n in pool.phases[phase] if _can_host(cycle, n)]
     grade = grades(homes, Placement.ENERGY)
     homes.sort(key=lambda n: (grade[n.name], _READINESS.index(n.state.phase), -n.utilization))
     unlike = {rank(home, Placement.ENERGY): home for home in homes}.values()
@@ -88,30 +88,30 @@ def _find(draft: Draft, pool: Pool, movable: list[NodeView], steady: Steady) -> 
         node
         for node in movable
         if any(thriftier(home, node) for home in unlike)
-        and _may_leave(draft, pool, node, steady[node.name][0])
+        and _may_leave(cycle, pool, node, steady[node.name][0])
     ]
     if not sources:
         return None
     sources.sort(key=lambda n: (worst_first(n, Placement.ENERGY), n.utilization, n.name))
     # If the best nodes are not worth their boots, those in use may still have room.
     in_use = [home for home in homes if home.workload or home.blocker]
-    return _best_batch(draft, pool, sources, homes) or _best_batch(draft, pool, sources, in_use)
+    return _best_batch(cycle, pool, sources, homes) or _best_batch(cycle, pool, sources, in_use)
 
 
-def _can_host(draft: Draft, node: NodeView) -> bool:
-    if not node.usable or node.name in draft.kept or node.free.get("cpu", 0) <= 0:
+def _can_host(cycle: Cycle, node: NodeView) -> bool:
+    if not node.usable or node.name in cycle.kept or node.free.get("cpu", 0) <= 0:
         return False
     if node.state.phase is Phase.ASLEEP:
-        return not (node.blocker or node.state.failures or draft.forbids(node))
+        return not (node.blocker or node.state.failures or cycle.forbids(node))
     return True
 
 
-def _may_leave(draft: Draft, pool: Pool, node: NodeView, steady_since: float) -> bool:
-    if not node.usable or node.blocker or node.name in draft.claimed or node.name in draft.kept:
+def _may_leave(cycle: Cycle, pool: Pool, node: NodeView, steady_since: float) -> bool:
+    if not node.usable or node.blocker or node.name in cycle.claimed or node.name in cycle.kept:
         return False
     due = leaves_at(pool, node, steady_since)
-    draft.look_at(due)
-    return draft.now >= due and not against_moving(draft, node)
+    cycle.requeue_at(due)
+    return cycle.now >= due and not against_moving(cycle, node)
 
 
 def leaves_at(pool: Pool, node: NodeView, steady_since: float) -> float:
@@ -130,10 +130,10 @@ def leaves_at(pool: Pool, node: NodeView, steady_since: float) -> float:
 
 
 def _best_batch(
-    draft: Draft, pool: Pool, sources: list[NodeView], homes: list[NodeView]
+    cycle: Cycle, pool: Pool, sources: list[NodeView], homes: list[NodeView]
 ) -> _Batch | None:
     """The run of sources, worst first, that gains most. Several may share the cost of one boot."""
-    budget, slots = evictions_left(draft, pool), max(free_slots(pool), 1)
+    budget, slots = evictions_left(cycle, pool), max(free_slots(pool), 1)
     awake = sum(node.usable for node in pool.phases[Phase.AWAKE])
     tried: list[tuple[NodeView, Moves]] = []
     homeless: set[Needs] = set()
@@ -143,27 +143,27 @@ def _best_batch(
         pods = source.workload
         if source.name in used or len(pods) > budget or any(p.needs in homeless for p in pods):
             continue
-        moves = rehouse(draft, source, homes, partial(thriftier, source=source))
+        moves = reschedule(cycle, source, homes, partial(thriftier, source=source))
         if not isinstance(moves, list):
             homeless.add(moves.needs)
             continue
         with_these = used | {home.name: home for home, _ in moves}
         # Waking only some of the homes would cost their boots and move nothing.
-        if not has_room_for(pool.headroom, with_these.values(), draft.wanted):
-            restore(draft, (source,), moves)
+        if not has_room_for(pool.headroom, with_these.values(), cycle.wanted):
+            restore(cycle, (source,), moves)
             continue
         tried.append((source, moves))
         used, budget = with_these, budget - len(pods)
         homes = [home for home in homes if home is not source]
         coming = sum(home.state.phase is not Phase.AWAKE for home in used.values())
-        gain = _gain_joules(tried, pool.policy.drain.payback_seconds, draft.now)
+        gain = _gain_joules(tried, pool.policy.drain.payback_seconds, cycle.now)
         keeps_floor = awake + coming - len(tried) >= pool.policy.min_awake
         if keeps_floor and gain > (best.gain_joules if best else 0):
             best = _Batch([node for node, _ in tried], used, gain)
         if best and len(tried) >= slots:
             break
     for source, moves in reversed(tried):
-        restore(draft, (source,), moves)
+        restore(cycle, (source,), moves)
     return best
 
 
@@ -185,22 +185,22 @@ def _gain_joules(tried: list[tuple[NodeView, Moves]], payback_seconds: float, no
     return saved_watts * payback_seconds - cost
 
 
-def _carry_out(draft: Draft, pool: Pool, batch: _Batch, moving: bool) -> bool:
+def _carry_out(cycle: Cycle, pool: Pool, batch: _Batch, moving: bool) -> bool:
     # Room that other pods are about to take cannot be promised again.
-    unsettled = moving or any(not pod.unschedulable for pod in draft.snapshot.pending)
+    unsettled = moving or any(not pod.unschedulable for pod in cycle.snapshot.pending)
     for name, home in batch.homes.items():
-        draft.claimed.add(name)
-        draft.kept[name] = WANTED
+        cycle.claimed.add(name)
+        cycle.kept[name] = WANTED
         if home.state.phase is Phase.ASLEEP and not unsettled:
-            draft.wake(home, WANTED, capped=True)
+            cycle.wake(home, WANTED, capped=True)
     leaving = batch.sources[: max(free_slots(pool), 0)]
     ready = all(home.state.phase is Phase.AWAKE for home in batch.homes.values())
     if unsettled or not ready or not leaving:
         return moving
     for source in leaving:
-        draft.sleep(source, _INEFFICIENT)
-    draft.plan.homes.update(batch.homes)
+        cycle.sleep(source, _INEFFICIENT)
+    cycle.plan.homes.update(batch.homes)
     # The later stages must not count on these nodes.
     awake = pool.phases[Phase.AWAKE]
-    awake[:] = [node for node in awake if node.name not in draft.plan.orders]
+    awake[:] = [node for node in awake if node.name not in cycle.plan.orders]
     return True

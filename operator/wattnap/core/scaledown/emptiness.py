@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import UNLIMITED, Strategy
 from wattnap.core.model.rank import BY_ENERGY, steps, worst_first
@@ -25,7 +25,7 @@ _ABOUT_PODS = frozenset(
 
 
 @dataclass(slots=True)
-class Leftover:
+class DrainBudget:
     """What the empty nodes of a pool leave for drains."""
 
     pool: Pool
@@ -36,23 +36,23 @@ class Leftover:
 
 
 def sleep_empty(
-    draft: Draft, pool: Pool, spare_nodes: int, remembered: Mapping[str, tuple[float, int]]
-) -> Leftover:
-    policy, reasons = pool.policy, draft.plan.reasons
+    cycle: Cycle, pool: Pool, spare_nodes: int, remembered: Mapping[str, tuple[float, int]]
+) -> DrainBudget:
+    policy, reasons = pool.policy, cycle.plan.reasons
     awake = [node for node in pool.phases[Phase.AWAKE] if node.usable]
     if why := NEVER if policy.sleep.strategy is Strategy.NEVER else pool.paused:
         reasons.update((node.name, why) for node in awake if not node.blocker)
-        return Leftover(pool, [], 0, 0)
+        return DrainBudget(pool, [], 0, 0)
 
     due_empty: list[NodeView] = []
     light: list[NodeView] = []
     blocked_empty = 0
     most_used = policy.drain.max_utilization
-    quiet = [node for node in awake if not node.pin and node.utilization <= most_used]
+    quiet = [node for node in awake if not node.eviction_blocker and node.utilization <= most_used]
     for node in quiet:
         if node.blocker:
-            blocked_empty += not node.workload and node.name not in draft.claimed
-        elif why := _too_soon(draft, pool, node, remembered.get(node.name)):
+            blocked_empty += not node.workload and node.name not in cycle.claimed
+        elif why := _too_soon(cycle, pool, node, remembered.get(node.name)):
             reasons[node.name] = why
             blocked_empty += why is _WORN and not node.workload
         else:
@@ -64,7 +64,7 @@ def sleep_empty(
     slots = free_slots(pool)
     if surplus > 0:
         due_empty.sort(
-            key=lambda n: (worst_first(n, policy.placement), draft.quiet[n.name][0], n.name)
+            key=lambda n: (worst_first(n, policy.placement), cycle.quiet[n.name][0], n.name)
         )
         if policy.drain.repacks and policy.placement in BY_ENERGY and not spare_nodes:
             # What is left makes up minAwake, and is not there to be filled.
@@ -77,12 +77,12 @@ def sleep_empty(
         elif index >= slots:
             reasons[node.name] = SLEEP_LIMIT
         else:
-            draft.sleep(node, _EMPTY)
+            cycle.sleep(node, _EMPTY)
     # Empty nodes that are still waiting have first call on the room above the floor.
-    taken = draft.claimed.union(draft.kept) if draft.kept else draft.claimed
+    taken = cycle.claimed.union(cycle.kept) if cycle.kept else cycle.claimed
     waiting = sum(not n.workload and not n.blocker and n.name not in taken for n in quiet)
     leaving = max(0, waiting - max(0, spare_nodes - blocked_empty))
-    return Leftover(pool, light, above_floor - leaving, free_slots(pool))
+    return DrainBudget(pool, light, above_floor - leaving, free_slots(pool))
 
 
 def free_slots(pool: Pool) -> int:
@@ -93,36 +93,36 @@ def free_slots(pool: Pool) -> int:
     return pool.policy.max_sleeps - draining - len(pool.phases[Phase.STOPPING]) - pool.sleeps
 
 
-def backing_off(draft: Draft, node: NodeView) -> bool:
+def backing_off(cycle: Cycle, node: NodeView) -> bool:
     """Whether a failure keeps it awake, even if no pod would have to be evicted."""
-    draft.look_at(node.state.retry_at)
-    return draft.now < node.state.retry_at and node.state.why.reason not in _ABOUT_PODS
+    cycle.requeue_at(node.state.retry_at)
+    return cycle.now < node.state.retry_at and node.state.why.reason not in _ABOUT_PODS
 
 
-def note_filled(draft: Draft, remembered: Mapping[str, tuple[float, int]]) -> None:
-    quiet = draft.quiet
+def note_filled(cycle: Cycle, remembered: Mapping[str, tuple[float, int]]) -> None:
+    quiet = cycle.quiet
     if filled := [
         name
         for name, (_, pods) in remembered.items()
         if not pods and (name not in quiet or quiet[name][1])
     ]:
-        draft.filled_at = {**draft.filled_at, **dict.fromkeys(filled, draft.now)}
+        cycle.filled_at = {**cycle.filled_at, **dict.fromkeys(filled, cycle.now)}
 
 
 def _too_soon(
-    draft: Draft, pool: Pool, node: NodeView, before: tuple[float, int] | None
+    cycle: Cycle, pool: Pool, node: NodeView, before: tuple[float, int] | None
 ) -> Why | None:
     """Run the node's timer, which starts again when a pod arrives and when the last one leaves."""
-    now, sleep, state = draft.now, pool.policy.sleep, node.state
+    now, sleep, state = cycle.now, pool.policy.sleep, node.state
     pods = len(node.workload)
     since = before[0] if before and (pods == before[1] or 0 < pods < before[1]) else now
-    draft.quiet[node.name] = (since, pods)
-    if node.name in draft.claimed or node.name in draft.kept:
-        return draft.kept.get(node.name, _CLAIMED)
-    if now < state.retry_at and (backing_off(draft, node) or pods):
+    cycle.quiet[node.name] = (since, pods)
+    if node.name in cycle.claimed or node.name in cycle.kept:
+        return cycle.kept.get(node.name, _CLAIMED)
+    if now < state.retry_at and (backing_off(cycle, node) or pods):
         return state.why
     if sleep.cycles_per_day and now < (rested := rested_at(state.shutdowns, sleep.cycles_per_day)):
-        draft.look_at(rested)
+        cycle.requeue_at(rested)
         return _WORN
     advised = None if pods else pool.advice.empty_seconds
     idle_until = since + (sleep.timeout_seconds(node.profile) if advised is None else advised)
@@ -130,7 +130,7 @@ def _too_soon(
     if now >= idle_until and now >= awake_until:
         return None
     if idle_until < awake_until:
-        draft.look_at(awake_until)
+        cycle.requeue_at(awake_until)
         return _MIN_AWAKE_TIME
-    draft.look_at(idle_until)
+    cycle.requeue_at(idle_until)
     return pool.advice.timing

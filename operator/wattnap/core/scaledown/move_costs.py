@@ -1,6 +1,6 @@
 """What it costs to empty a node or to wake one, in joules, so that it can be set against watts."""
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.snapshot import NodeView, PodView
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaledown.savings import running_watts, used_cpus
@@ -27,21 +27,21 @@ def boot_joules(node: NodeView) -> float:
     return (profile.boot_watts - profile.off_watts) * profile.boot_seconds
 
 
-def against_moving(draft: Draft, node: NodeView) -> Why | None:
+def against_moving(cycle: Cycle, node: NodeView) -> Why | None:
     """Return why the node's pods are left alone even if they fit elsewhere, or None."""
-    if draft.history.setbacks:
+    if cycle.history.setbacks:
         for pod in node.workload:
-            if why := draft.history.objection(pod, draft.now):
-                draft.look_at(draft.history.setbacks[pod.owner].until)
+            if why := cycle.history.setback_blocker(pod, cycle.now):
+                cycle.requeue_at(cycle.history.setbacks[pod.owner].until)
                 return why
     working = [pod for pod in node.workload if pod.working_since is not None]
     if not working:
         return None
-    payback = draft.pools[node.pool].policy.drain.payback_seconds or _USUAL_PAYBACK_SECONDS
+    payback = cycle.pools[node.pool].policy.drain.payback_seconds or _USUAL_PAYBACK_SECONDS
     saved = (node.profile.idle_watts - node.profile.off_watts) * payback
-    if eviction_joules(node, draft.now) < saved:
+    if eviction_joules(node, cycle.now) < saved:
         return None
-    pod = max(working, key=lambda pod: _lost_joules(node, pod, draft.now))
+    pod = max(working, key=lambda pod: _lost_joules(node, pod, cycle.now))
     message = f"evicting pod {pod.key} would throw away more work than the node's sleep saves"
     return Why(Reason.NOT_WORTH_IT, message)
 

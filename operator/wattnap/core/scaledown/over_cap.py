@@ -8,7 +8,7 @@ from functools import partial
 
 from wattnap.core.energy.caps import Cap
 from wattnap.core.energy.rules import Rule
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.framework.headroom import Headroom
 from wattnap.core.model.device import SHEDDING, Phase
 from wattnap.core.model.policy import PoolPolicy
@@ -31,27 +31,27 @@ def candidates(cap: Cap | None, policy: PoolPolicy, nodes: Sequence[NodeView]) -
     return min(max(allowed, policy.min_awake), len(nodes))
 
 
-def shed(draft: Draft, pool: Pool) -> None:
+def shed(cycle: Cycle, pool: Pool) -> None:
     leaving = [
         node
         for node in pool.phases[Phase.DRAINING]
-        if node.state.why.reason in SHEDDING and node.workload and node.name not in draft.wanted
+        if node.state.why.reason in SHEDDING and node.workload and node.name not in cycle.wanted
     ]
     if not leaving and (pool.headroom is None or pool.paused):
         return
-    budget = evictions_left(draft, pool)
+    budget = evictions_left(cycle, pool)
     for node in sorted(leaving, key=partial(wake_cost, pool.policy.placement)):
-        rule = draft.forbids(node, _top_priority(node))
+        rule = cycle.forbids(node, _top_priority(node))
         if rule is None:
-            draft.wake(node, _LIFTED)
+            cycle.wake(node, _LIFTED)
         elif node.state.why.reason is Reason.OVER_CAP and _may_evict(rule, node, budget):
             budget -= len(node.workload)
-            draft.sleep(node, _why(rule, evict=True))
+            cycle.sleep(node, _why(rule, evict=True))
     if pool.headroom and not pool.paused:
-        _close(draft, pool, pool.headroom, budget)
+        _close(cycle, pool, pool.headroom, budget)
 
 
-def _close(draft: Draft, pool: Pool, headroom: Headroom, budget: int) -> None:
+def _close(cycle: Cycle, pool: Pool, headroom: Headroom, budget: int) -> None:
     if not headroom.exceeded():
         return
     awake = pool.phases[Phase.AWAKE]
@@ -61,12 +61,12 @@ def _close(draft: Draft, pool: Pool, headroom: Headroom, budget: int) -> None:
         node
         for node in awake
         if node.usable
-        and not (node.blocker or node.name in draft.exempt or backing_off(draft, node))
+        and not (node.blocker or node.name in cycle.exempt or backing_off(cycle, node))
         and not pool.exempts(_top_priority(node))
     ]
     # Booked nodes leave last, and empty ones first. Otherwise the least efficient leave first.
     cost = partial(wake_cost, pool.policy.placement)
-    booked = {name for booking in draft.snapshot.bookings for name in booking.assigned}
+    booked = {name for booking in cycle.snapshot.bookings for name in booking.assigned}
     free.sort(
         key=lambda n: (n.name not in booked, not n.workload, cost(n), -n.utilization, n.name),
         reverse=True,
@@ -80,11 +80,11 @@ def _close(draft: Draft, pool: Pool, headroom: Headroom, budget: int) -> None:
         closed.add(node.name)
         evict = _may_evict(rule, node, budget) and slots > 0
         if not node.workload and slots <= 0:
-            draft.plan.reasons[node.name] = SLEEP_LIMIT
+            cycle.plan.reasons[node.name] = SLEEP_LIMIT
             continue
         budget -= len(node.workload) * evict
         slots -= evict or not node.workload
-        draft.sleep(node, _why(rule, evict=evict))
+        cycle.sleep(node, _why(rule, evict=evict))
     # The later stages must neither count on these nodes nor move pods to them.
     awake[:] = [node for node in awake if node.name not in closed]
 
@@ -95,7 +95,7 @@ def _top_priority(node: NodeView) -> float:
 
 def _may_evict(rule: Rule, node: NodeView, budget: int) -> bool:
     """Pods that must not be moved, or whose last drain failed, are left to finish."""
-    movable = not node.pin and not node.state.failures
+    movable = not node.eviction_blocker and not node.state.failures
     return rule.evict and movable and 0 < len(node.workload) <= budget
 
 

@@ -37,7 +37,9 @@ def may_receive(home: NodeView, source: NodeView) -> bool:
     before = used_cpus(home)
     after = before + used_cpus(source) * cpu_ratio(source, home)
     added = running_watts(home, after) - running_watts(home, before)
-    return bool(home.pin or home.blocker) and added < running_watts(source, used_cpus(source))
+    return bool(home.eviction_blocker or home.blocker) and added < running_watts(
+        source, used_cpus(source)
+    )
 
 
 def _watts_per_cpu(node: NodeView) -> float:

@@ -6,7 +6,7 @@ node then came back: with a new boot ID, or after a lighter sleep, answering fro
 
 from msgspec.structs import replace
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.lifecycle.state_machine import Observation
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import DeviceState, Phase
@@ -29,26 +29,26 @@ def wants_orders(state: DeviceState) -> bool:
     return state.phase is Phase.ASLEEP and state.woke_at < (test.stopping_at or 0)
 
 
-def run_tests(draft: Draft) -> None:
+def run_tests(cycle: Cycle) -> None:
     """The view of a node under test is not `usable`, so the other stages plan without it."""
-    for node in draft.snapshot.tests:
+    for node in cycle.snapshot.tests:
         if node.state.phase is Phase.ASLEEP:
-            draft.wake(node, TESTING)
+            cycle.wake(node, TESTING)
         elif node.state.phase is Phase.DRAINING and node.state.cycling:
-            draft.wanted.add(node.name)  # Without an order, so that no later stage calls it off.
-        elif node.state.phase is Phase.AWAKE and not node.state.cycling and draft.snapshot.fresh:
-            _begin(draft, draft.pools[node.pool], node)
+            cycle.wanted.add(node.name)  # Without an order, so that no later stage calls it off.
+        elif node.state.phase is Phase.AWAKE and not node.state.cycling and cycle.snapshot.fresh:
+            _begin(cycle, cycle.pools[node.pool], node)
 
 
-def _begin(draft: Draft, pool: Pool, node: NodeView) -> None:
-    objection = node.blocker or node.pin or pool.paused or draft.kept.get(node.name)
+def _begin(cycle: Cycle, pool: Pool, node: NodeView) -> None:
+    blocker = node.blocker or node.eviction_blocker or pool.paused or cycle.kept.get(node.name)
     usable = {phase: sum(n.usable for n in nodes) for phase, nodes in pool.phases.items()}
     floor = pool.policy.min_awake if pool.policy.enforce else 0
-    if objection := objection or (_FLOOR if sum(usable.values()) < floor else None):
-        draft.plan.orders[node.name] = Order(True, Why(Reason.TEST_REFUSED, objection.message))
+    if blocker := blocker or (_FLOOR if sum(usable.values()) < floor else None):
+        cycle.plan.orders[node.name] = Order(True, Why(Reason.TEST_REFUSED, blocker.message))
     elif usable[Phase.AWAKE] - pool.sleeps >= floor and free_slots(pool) > 0:
         pool.sleeps += 1
-        draft.plan.orders[node.name] = Order(
+        cycle.plan.orders[node.name] = Order(
             False, TESTING, frozenset(p.uid for p in node.workload)
         )
 
@@ -104,8 +104,8 @@ def _running(state: DeviceState, seen: Observation, test: WakeTest) -> WakeTest:
             alive = (
                 seen.ready and not rebooted and test.waking_at and state.depth is Depth.POWER_OFF
             )
-            doubt = _NOT_THIS_NODE if alive and test.confirmed else ""
-            return _end(test, Result.FAILED, state.why.message + doubt)
+            backoff = _NOT_THIS_NODE if alive and test.confirmed else ""
+            return _end(test, Result.FAILED, state.why.message + backoff)
         case Phase.AWAKE if test.waking_at is None:
             return _end(test, Result.ABANDONED, state.why.message)
         case Phase.AWAKE if not test.address:

@@ -2,7 +2,7 @@
 
 The core cannot know every plugin and every constraint. If a pod stays pending beside nodes that
 seem to fit it, those nodes are barred for it and one other is tried. If that was already the
-result of a wake, the next try comes only after a back-off. The pods of one owner share a doubt,
+result of a wake, the next try comes only after a back-off. The pods of one owner share a backoff,
 so each further try costs one wake, however many replicas there are.
 
 A node that was woken for a pod, and that once awake could not take it even if it were empty, is
@@ -16,16 +16,16 @@ from msgspec.structs import replace
 
 from wattnap.core.model.constraints import Needs
 
-Kin = tuple[Needs, int, str | None]
-"""Pods with the same needs and priority, and once they are in doubt, the same owner."""
+PodGroupKey = tuple[Needs, int, str | None]
+"""Pods with the same needs and priority, and once they are backed off, the same owner."""
 
 _FIRST_BACKOFF_SECONDS = 300
 _LONGEST_BACKOFF_SECONDS = 6 * 3600
 
 
-class Doubt(Struct, frozen=True):
+class FitBackoff(Struct, frozen=True):
     witness: str
-    """The UID of the oldest of the pods. Once it has gone, the doubt is dropped."""
+    """The UID of the oldest of the pods. Once it has gone, the backoff is dropped."""
     fits_since: float = math.inf
     """Since when it has seemed to fit on a node that is awake."""
     barred: frozenset[str] = frozenset()
@@ -35,20 +35,22 @@ class Doubt(Struct, frozen=True):
     awaited: frozenset[str] = frozenset()
     """The nodes that are being woken for the pods."""
 
-    def disappointed(self, nodes: frozenset[str], now: float) -> "Doubt":
+    def disappointed(self, nodes: frozenset[str], now: float) -> "FitBackoff":
         """These nodes woke, and turned out not to be what they had seemed while they slept."""
-        doubt = replace(self, barred=self.barred | nodes, awaited=self.awaited - nodes, woke=False)
+        backoff = replace(
+            self, barred=self.barred | nodes, awaited=self.awaited - nodes, woke=False
+        )
         # One node may have lost a device. A second one points to something that all have.
-        return doubt._backed_off(now) if self.barred else doubt
+        return backoff._backed_off(now) if self.barred else backoff
 
-    def confirmed(self, seeming_homes: frozenset[str], now: float) -> "Doubt":
-        doubt = replace(self, barred=self.barred | seeming_homes, fits_since=math.inf, woke=False)
-        return doubt._backed_off(now) if self.woke else doubt
+    def confirmed(self, seeming_homes: frozenset[str], now: float) -> "FitBackoff":
+        backoff = replace(self, barred=self.barred | seeming_homes, fits_since=math.inf, woke=False)
+        return backoff._backed_off(now) if self.woke else backoff
 
-    def exhausted(self, now: float) -> "Doubt":
+    def exhausted(self, now: float) -> "FitBackoff":
         """Every node was tried. The cause may pass, so they are tried again later."""
         return replace(self, barred=frozenset())._backed_off(now)
 
-    def _backed_off(self, now: float) -> "Doubt":
+    def _backed_off(self, now: float) -> "FitBackoff":
         pause = min(_FIRST_BACKOFF_SECONDS * 2**self.strikes, _LONGEST_BACKOFF_SECONDS)
         return replace(self, strikes=self.strikes + 1, retry_at=now + pause)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Reason, Why
 
@@ -11,28 +11,28 @@ _EXPENDABLE = Why(
 )
 
 
-def drop_expendable(draft: Draft) -> None:
+def drop_expendable(cycle: Cycle) -> None:
     """Drop each pending pod that is expendable in every pool which has a node that suits it."""
-    pending = draft.snapshot.pending
-    cutoff = max(pool.policy.drain.expendable_below for pool in draft.pools.values())
+    pending = cycle.snapshot.pending
+    cutoff = max(pool.policy.drain.expendable_below for pool in cycle.pools.values())
     if all(pod.priority >= cutoff for pod in pending):
         return
     verdicts: dict[object, bool] = {}
     kept = []
     for pod in pending:
         if pod.priority < cutoff and (pod.needs, pod.priority) not in verdicts:
-            verdicts[pod.needs, pod.priority] = _is_expendable(draft, pod)
+            verdicts[pod.needs, pod.priority] = _is_expendable(cycle, pod)
         if not verdicts.get((pod.needs, pod.priority)):
             kept.append(pod)
         elif pod.unschedulable:
-            draft.plan.unserved[pod.key] = _EXPENDABLE
-    draft.snapshot = replace(draft.snapshot, pending=kept)
+            cycle.plan.unserved[pod.key] = _EXPENDABLE
+    cycle.snapshot = replace(cycle.snapshot, pending=kept)
 
 
-def _is_expendable(draft: Draft, pod: PodView) -> bool:
+def _is_expendable(cycle: Cycle, pod: PodView) -> bool:
     return not any(
         pod.needs.suits(node.name, node.labels, node.taints)
-        for pool in draft.pools.values()
+        for pool in cycle.pools.values()
         if pool.name and pool.policy.enforce and pod.priority >= pool.policy.drain.expendable_below
         for nodes in pool.phases.values()
         for node in nodes

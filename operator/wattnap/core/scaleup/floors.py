@@ -1,6 +1,6 @@
 """Wakes the nodes that must be awake whatever is pending: held, released, floor and spare."""
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import Strategy
 from wattnap.core.model.rank import BY_ENERGY, Evidence, Placement, Rank, rank, steps
@@ -21,22 +21,22 @@ def wake_cost(placement: Placement, node: NodeView) -> tuple[bool, int, Rank]:
     return node.blocker is not None, node.state.failures, rank(node, placement)
 
 
-def wake_price(draft: Draft, node: NodeView, cpu_per_worth: float) -> tuple[bool, int, Rank]:
+def wake_price(cycle: Cycle, node: NodeView, cpu_per_worth: float) -> tuple[bool, int, Rank]:
     """What waking a node costs for each pod that it takes. Under Energy that is in watts, so a
     node pays for the CPUs that those pods leave stranded."""
-    placement = draft.pools[node.pool].policy.placement
+    placement = cycle.pools[node.pool].policy.placement
     blocked, failures, place = wake_cost(placement, node)
     if placement in BY_ENERGY and place[0] != Evidence.NONE:
         place = place[0], place[1] + steps(cpu_per_worth), *place[2:]
     return blocked, failures, place
 
 
-def wake_rank(draft: Draft, node: NodeView) -> tuple[tuple[bool, int, Rank], float, str]:
+def wake_rank(cycle: Cycle, node: NodeView) -> tuple[tuple[bool, int, Rank], float, str]:
     """The cheapest first, and of those the longest asleep, to share wear."""
-    return wake_cost(draft.pools[node.pool].policy.placement, node), node.state.since, node.name
+    return wake_cost(cycle.pools[node.pool].policy.placement, node), node.state.since, node.name
 
 
-def wake_required(draft: Draft, pool: Pool) -> None:
+def wake_required(cycle: Cycle, pool: Pool) -> None:
     released = None if pool.policy.enforce else UNMANAGED
     for phase in NOT_AWAKE:
         nodes = pool.phases[phase]
@@ -44,22 +44,22 @@ def wake_required(draft: Draft, pool: Pool) -> None:
             nodes = [node for node in nodes if node.hold or node.workload]
         for node in nodes:
             if why := node.hold or (None if released is None or node.state.cycling else released):
-                draft.wake(node, why)
+                cycle.wake(node, why)
             elif phase is Phase.DRAINING:
-                pin = None if node.state.finishing else node.pin
-                if why := pool.paused or node.blocker or pin:
-                    draft.wake(node, why)
+                eviction_blocker = None if node.state.finishing else node.eviction_blocker
+                if why := pool.paused or node.blocker or eviction_blocker:
+                    cycle.wake(node, why)
             elif node.workload and phase is Phase.ASLEEP:
                 pod = node.workload[0]
-                draft.wake(node, Why(Reason.BOUND_POD, f"pod {pod.key} is bound to it"))
+                cycle.wake(node, Why(Reason.BOUND_POD, f"pod {pod.key} is bound to it"))
 
 
-def wake_reserve(draft: Draft, pool: Pool, spare_nodes: int) -> None:
+def wake_reserve(cycle: Cycle, pool: Pool, spare_nodes: int) -> None:
     """Make up the floor and the spares, counting the nodes that are on their way."""
     if pool.policy.sleep.strategy is Strategy.NEVER:
         for phase in (*SOONEST_FIRST, Phase.FAILED):
-            for node in sorted(pool.phases[phase], key=lambda node: wake_rank(draft, node)):
-                draft.wake(node, NEVER, capped=True)
+            for node in sorted(pool.phases[phase], key=lambda node: wake_rank(cycle, node)):
+                cycle.wake(node, NEVER, capped=True)
     if not (pool.policy.min_awake or spare_nodes):
         return
     up = [n for phase in (Phase.AWAKE, Phase.WAKING) for n in pool.phases[phase] if n.usable]
@@ -67,15 +67,15 @@ def wake_reserve(draft: Draft, pool: Pool, spare_nodes: int) -> None:
     for phase in SOONEST_FIRST:
         for node in pool.phases[phase]:
             if node.usable:
-                (up if node.name in draft.wanted else down).append(node)
+                (up if node.name in cycle.wanted else down).append(node)
     floor_short = pool.policy.min_awake - len(up)
-    spare_short = spare_nodes - sum(not n.workload and n.name not in draft.claimed for n in up)
+    spare_short = spare_nodes - sum(not n.workload and n.name not in cycle.claimed for n in up)
     if floor_short <= 0 and spare_short <= 0:
         return
-    down.sort(key=lambda node: (SOONEST_FIRST.index(node.state.phase), wake_rank(draft, node)))
+    down.sort(key=lambda node: (SOONEST_FIRST.index(node.state.phase), wake_rank(cycle, node)))
     for node in down:
         if floor_short > 0 or (spare_short > 0 and not node.workload):
-            draft.wake(
+            cycle.wake(
                 node, MIN_AWAKE if floor_short > 0 else pool.advice.why, capped=floor_short <= 0
             )
             floor_short -= 1

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import PoolPolicy
-from wattnap.core.model.snapshot import Duty, Expected, NodeView
+from wattnap.core.model.snapshot import NodeRequest, NodeView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.floors import READIEST_FIRST, wake_cost
 
@@ -14,28 +14,30 @@ ZONE = "topology.kubernetes.io/zone"
 BRAKE_WINDOW_SECONDS = 3600
 
 _TURN_SHARE = 0.1
-_OVERSLEPT = Duty(Why(Reason.MAX_SLEEP_TIME, "it has slept for the pool's maxSleepTime"))
+_OVERSLEPT = NodeRequest(Why(Reason.MAX_SLEEP_TIME, "it has slept for the pool's maxSleepTime"))
 
 
-def serve_duties(draft: Draft) -> None:
-    """Keep or wake each node that has a duty. Those that can wait take turns, under the caps."""
-    duties = draft.snapshot.duties
-    for pool in draft.pools.values():
+def serve_node_requests(cycle: Cycle) -> None:
+    """Keep or wake each node that has a request. Those that can wait take turns, under the caps."""
+    node_requests = cycle.snapshot.node_requests
+    for pool in cycle.pools.values():
         nodes = [node for each in pool.phases.values() for node in each]
         turns = math.ceil(_TURN_SHARE * len(nodes)) - len(pool.phases[Phase.WAKING]) - pool.wakes
-        for node in sorted((n for n in nodes if n.name in duties), key=lambda n: n.state.since):
-            duty = duties[node.name]
-            draft.kept[node.name] = duty.why
-            if duty.floor:
-                draft.exempt.add(node.name)
+        for node in sorted(
+            (n for n in nodes if n.name in node_requests), key=lambda n: n.state.since
+        ):
+            request = node_requests[node.name]
+            cycle.kept[node.name] = request.why
+            if request.floor:
+                cycle.exempt.add(node.name)
             asleep = node.state.phase is Phase.ASLEEP
-            if node.state.phase is Phase.AWAKE or (asleep and turns <= 0 and not duty.floor):
+            if node.state.phase is Phase.AWAKE or (asleep and turns <= 0 and not request.floor):
                 continue
-            draft.wake(node, duty.why, capped=not duty.floor)
+            cycle.wake(node, request.why, capped=not request.floor)
             turns -= asleep
 
 
-def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[str, Duty]]:
+def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[str, NodeRequest]]:
     """The nodes that make up each zone's floor: those that would be the last to sleep anyway."""
     if not policy.upkeep.min_per_zone:
         return
@@ -47,19 +49,21 @@ def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[
         members.sort(
             key=lambda n: (
                 READIEST_FIRST.index(n.state.phase),
-                not n.pin,
+                not n.eviction_blocker,
                 -n.utilization,
                 wake_cost(policy.placement, n),
                 n.name,
             )
         )
-        duty = Duty(Why(Reason.MIN_AWAKE, f"the zone {zone} needs it for minAwakePerZone"), True)
-        yield from ((node.name, duty) for node in members[: policy.upkeep.min_per_zone])
+        request = NodeRequest(
+            Why(Reason.MIN_AWAKE, f"the zone {zone} needs it for minAwakePerZone"), True
+        )
+        yield from ((node.name, request) for node in members[: policy.upkeep.min_per_zone])
 
 
 def overslept(
     nodes: Iterable[NodeView], policy: PoolPolicy, now: float
-) -> Iterator[tuple[str, Duty]]:
+) -> Iterator[tuple[str, NodeRequest]]:
     """A kubelet renews its certificate only while it runs. Once such a node is up, the one that
     has idled longest sleeps in its place, which evens out wear."""
     for node in nodes:
@@ -81,9 +85,9 @@ def brake(
     return Why(Reason.BRAKE, f"in the last hour {failed} nodes failed to wake and {died} died")
 
 
-def replacements(dead: Iterable[NodeView], now: float) -> Iterator[Expected]:
+def replacements(dead: Iterable[NodeView], now: float) -> Iterator[UpcomingPods]:
     """The pods of a dead node start again elsewhere once evicted, so a boot can begin now."""
     for node in dead:
         if pods := tuple(pod for pod in node.workload if pod.owner and not pod.terminating):
             why = Why(Reason.EXPECTED_POD, f"it is to take the pods of {node.name}, which is down")
-            yield Expected(now, pods, why)
+            yield UpcomingPods(now, pods, why)

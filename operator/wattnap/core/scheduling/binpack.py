@@ -12,7 +12,7 @@ from typing import Any
 
 from wattnap.core.model.constraints import Resources, how_many, less
 from wattnap.core.model.snapshot import NodeView, PodView
-from wattnap.core.scheduling.simulation import Trial
+from wattnap.core.scheduling.simulation import Simulation
 
 _SEARCH_GROUPS = 8
 _SEARCH_MIXES = 100
@@ -59,21 +59,21 @@ def weigh(groups: list[Group], nodes: Sequence[NodeView]) -> None:
     groups.sort(key=lambda group: -group.worth)
 
 
-def fill(trial: Trial, node: NodeView, groups: Sequence[Group]) -> Placed:
+def fill(simulation: Simulation, node: NodeView, groups: Sequence[Group]) -> Placed:
     """Move onto the node as much of the groups as it takes."""
     if len(groups) == 1 and (only := groups[0]).pods and node.name not in only.barred:
-        return [(only, pod) for pod in trial.pour(node, only.pods, len(only.pods))]
-    room = trial.room(node)
+        return [(only, pod) for pod in simulation.pour(node, only.pods, len(only.pods))]
+    room = simulation.room(node)
     placed: Placed = []
     if len(leading := _leading(node, room, groups)) > 1:
         for group, count in zip(leading, _best_mix(room, leading)[1], strict=True):
             if count:
-                placed += [(group, pod) for pod in trial.pour(node, group.pods, count)]
+                placed += [(group, pod) for pod in simulation.pour(node, group.pods, count)]
     # The best mix counts only resources, so a second round fills what other checks leave.
-    free_cpu = max(trial.room(node).get("cpu", 0), 0)
+    free_cpu = max(simulation.room(node).get("cpu", 0), 0)
     for group in groups if leading else ():
-        if group.cpu <= free_cpu and group.may_use(node, trial.room(node)):
-            placed += [(group, pod) for pod in trial.pour(node, group.pods, len(group.pods))]
+        if group.cpu <= free_cpu and group.may_use(node, simulation.room(node)):
+            placed += [(group, pod) for pod in simulation.pour(node, group.pods, len(group.pods))]
     return placed
 
 
@@ -84,7 +84,7 @@ def _leading(node: NodeView, room: Resources, groups: Sequence[Group]) -> list[G
 
 
 def cover(
-    trial: Trial,
+    simulation: Simulation,
     nodes: Sequence[NodeView],
     groups: list[Group],
     price: Callable[[NodeView, float], Any],
@@ -99,13 +99,13 @@ def cover(
     groups = [group for group in groups if group.pods and group.max_nodes != 0]
     if not groups:
         return
-    kinds = [alike[::-1] for alike in _kinds(nodes, groups, trial.room)]
+    kinds = [alike[::-1] for alike in _kinds(nodes, groups, simulation.room)]
 
     # By the kind's id. A spread can refuse node after node, which changes no kind's worth.
     worths: dict[int, float] = {}
 
     def merit(alike: list[NodeView]) -> tuple[Any, ...]:
-        room = trial.room(alike[-1])
+        room = simulation.room(alike[-1])
         if (worth := worths.get(id(alike))) is None:
             worth = worths[id(alike)] = _best_mix(room, _leading(alike[-1], room, groups))[0]
         if not worth:
@@ -122,8 +122,8 @@ def cover(
     while groups and kinds:
         best = min(kinds, key=merit) if len(kinds) > 1 else kinds[0]
         node = best.pop()
-        placed = fill(trial, node, groups) if allowed(node) else []
-        if not best or not (placed or any(g.may_use(node, trial.room(node)) for g in groups)):
+        placed = fill(simulation, node, groups) if allowed(node) else []
+        if not best or not (placed or any(g.may_use(node, simulation.room(node)) for g in groups)):
             kinds = [alike for alike in kinds if alike is not best]
         if placed:
             yield node, placed

@@ -1,4 +1,4 @@
-"""Follows what trial placements take from the nodes' CSI and DRA drivers.
+"""Follows what simulated placements take from the nodes' CSI and DRA drivers.
 
 It applies the checks of kube-scheduler on attach limits, ReadWriteOncePod claims, claims that are
 not bound yet, and devices. Nothing is counted until a pod asks for one of these.

@@ -9,7 +9,7 @@ from wattnap.core.scheduling.driver_use import DriverUse
 from wattnap.core.scheduling.topology import Topology
 
 
-class Trial:
+class Simulation:
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._topology = Topology(nodes)
         self._drivers = DriverUse(nodes)

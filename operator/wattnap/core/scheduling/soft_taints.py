@@ -32,7 +32,7 @@ class Steering(Struct, frozen=True):
 
     avoid: frozenset[str] = frozenset()
     opened_at: Mapping[str, float] = {}
-    next_look: float = math.inf
+    requeue_time: float = math.inf
 
 
 class Ranking(Struct, frozen=True):
@@ -50,18 +50,18 @@ def steer(snapshot: Snapshot, policy: Policy, plan: Plan, before: Steering, now:
     coming = (pod.needs.requests for pod in snapshot.pending if not pod.unschedulable)
     coming_cpus = sum(dict(requests).get("cpu", 0) for requests in coming) / 1000
 
-    avoid, next_look = set(plan.avoid), math.inf
+    avoid, requeue_time = set(plan.avoid), math.inf
     for name, nodes in pools.items():
         for node in _to_empty(nodes, policy[name], before.avoid, coming_cpus, now):
             due = max(before.opened_at.get(node.name, LONG_AGO), node.state.woke_at) + OPEN_SECONDS
             if node.name in before.avoid or now >= due:
                 avoid.add(node.name)
             else:
-                next_look = min(next_look, due)
+                requeue_time = min(requeue_time, due)
     avoid -= plan.homes
     opened_at = {name: at for name, at in before.opened_at.items() if now < at + OPEN_SECONDS}
     opened_at.update(dict.fromkeys(before.avoid - avoid, now))
-    return Steering(frozenset(avoid), opened_at, next_look)
+    return Steering(frozenset(avoid), opened_at, requeue_time)
 
 
 def _to_empty(
@@ -98,7 +98,9 @@ def _to_empty(
 
 def _cannot_empty(node: NodeView, now: float) -> bool:
     """A Job ends by itself. Other pods that stay, and a drain that failed, keep the node awake."""
-    pinned = node.pin is not None and node.pin.reason is not Reason.RUNNING_JOB
+    pinned = (
+        node.eviction_blocker is not None and node.eviction_blocker.reason is not Reason.RUNNING_JOB
+    )
     return pinned or now < node.state.retry_at
 
 

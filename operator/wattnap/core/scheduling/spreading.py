@@ -1,4 +1,4 @@
-"""Keeps replicas that ask to be spread on several nodes, while pods are moved in a trial."""
+"""Keeps replicas that ask to be spread on several nodes, while pods are moved in a simulation."""
 
 from collections import Counter
 from collections.abc import Collection

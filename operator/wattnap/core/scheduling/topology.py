@@ -75,7 +75,7 @@ class _SpreadTally(_Tally):
 
 
 class Topology:
-    """Follows trial placements. Each tally is made on demand."""
+    """Follows simulated placements. Each tally is made on demand."""
 
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._nodes = nodes

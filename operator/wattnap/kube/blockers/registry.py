@@ -67,7 +67,7 @@ class PodVerdict(Struct, frozen=True, gc=False):
     """When the verdict may change though no object does."""
 
     @property
-    def pin(self) -> Why | None:
+    def eviction_blocker(self) -> Why | None:
         return self.blockers[0].why if self.blockers else None
 
 
@@ -97,7 +97,7 @@ def judge_pod(
     return PodVerdict(tuple(found), daemon, rule, expires_at)
 
 
-def pin(pod: Pod, needs: Needs, storage: Storage) -> Why | None:
+def eviction_blocker(pod: Pod, needs: Needs, storage: Storage) -> Why | None:
     """Return why the pod must not be evicted under Cautious, judged without other objects."""
     subject = PodSubject(pod, needs, storage, NO_FACTS, _WITHOUT_POLICY, -math.inf)
     return first_reason(DAEMON_RULES if is_daemon(pod) else POD_RULES, subject)

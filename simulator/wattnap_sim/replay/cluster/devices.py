@@ -67,7 +67,7 @@ class Devices:
             if pods:
                 # A node that is handed back may have room for a job that waits.
                 self.agenda.add(now, node)
-        if (due := min(move.next_look, hardware.until)) < math.inf:
+        if (due := min(move.requeue_time, hardware.until)) < math.inf:
             self.agenda.add(due, node)
 
     def _count_wake(self, node: Node, asked_for: bool, now: float) -> None:

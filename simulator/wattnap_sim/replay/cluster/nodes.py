@@ -101,11 +101,16 @@ class Cluster:
         """What follows from the pods is worked out once, for a job may take a thousand nodes."""
         size, views = nodes[0].kind.allocatable, self.views
         like = node_view("", size, pods)
-        free, utilization, pin = like.free, like.utilization, like.pin
+        free, utilization, eviction_blocker = like.free, like.utilization, like.eviction_blocker
         load = 1 if self._whole_nodes else 1 - free["cpu"] / size["cpu"]
         for node in nodes:
             views[node.index] = node.view = replace(
-                node.empty, pods=pods, workload=pods, free=free, utilization=utilization, pin=pin
+                node.empty,
+                pods=pods,
+                workload=pods,
+                free=free,
+                utilization=utilization,
+                eviction_blocker=eviction_blocker,
             )
             node.hardware.run_at(load)
         if free["pods"] and (free["cpu"] or len(size) > 2) and nodes[0] not in self.closing:

@@ -115,7 +115,7 @@ class StockScheduler(Scheduler):
 
     def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
         self._steering = steer(snapshot, self._policy, plan, self._steering, now)
-        return self._steering.next_look
+        return self._steering.requeue_time
 
     def _seat(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> Seats:
         room, avoid = self._room(part, shared, taken), self._steering.avoid

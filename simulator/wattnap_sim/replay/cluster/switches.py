@@ -41,7 +41,7 @@ class Switches:
                 hardware.obey(move.command, now)
             moved = move.state is not view.state
             self.views[index] = replace(view, state=move.state)
-            self._due[index] = now if moved else min(move.next_look, hardware.until)
+            self._due[index] = now if moved else min(move.requeue_time, hardware.until)
             changed |= moved
         if changed or not self.timeline.times:
             self.timeline.note(now, self._meter.watts, 0, 0)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wattnap.core.deferral.start_times import Room, Run
+from wattnap.core.deferral.start_times import Room, TimedRun
 from wattnap.core.energy.extrapolation import Outlook
 from wattnap.core.energy.signal import Signal
 
@@ -97,7 +97,7 @@ class Hindsight:
             run.move(run.latest if start is None else start)
         return [run.start or 0 for run in runs]
 
-    def _improve(self, run: Run, runs: list[Run], chance: random.Random) -> None:
+    def _improve(self, run: TimedRun, runs: list[TimedRun], chance: random.Random) -> None:
         first = bisect_left(self._jobs, (run.earliest - self._slack,))
         near = runs[first : bisect_right(self._jobs, (run.latest + min(run.seconds, self._slack),))]
         others = chance.sample(near, min(len(near), chance.randint(1, _MOST_LIFTED)))
@@ -117,10 +117,12 @@ class Hindsight:
             for each, start in zip(lifted, before, strict=True):
                 each.move(start)
 
-    def _runs(self, outlook: Outlook, room: Room) -> list[Run]:
+    def _runs(self, outlook: Outlook, room: Room) -> list[TimedRun]:
         slack = self._slack
         return [
-            Run("", nodes, seconds, at, at + slack, at + slack, outlook, [room], [(room, nodes)])
+            TimedRun(
+                "", nodes, seconds, at, at + slack, at + slack, outlook, [room], [(room, nodes)]
+            )
             for at, seconds, nodes in self._jobs
         ]
 

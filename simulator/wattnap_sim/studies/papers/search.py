@@ -107,20 +107,20 @@ def _search(
     rack: Rack, tasks: float, booked: int, standing: Callable[[float], int], now: float
 ) -> float:
     """Returns when it is done."""
-    look_at = now + _GROWTH.interval_seconds
+    requeue_at = now + _GROWTH.interval_seconds
     served_for, served = 0, None
     while True:
         wanted = max(booked, standing(now))
         if served is None or wanted != served_for or now >= served.until:
             served_for, served = wanted, rack.serve(wanted, True, now)
         rate = served.ready_nodes * _TASKS_A_NODE / _AIM_SECONDS
-        until = min(served.until, look_at)
+        until = min(served.until, requeue_at)
         if rate * (until - now) >= tasks:
             return now + tasks / rate
         tasks, now = tasks - rate * (until - now), until
-        if now == look_at:
+        if now == requeue_at:
             booked = _GROWTH.nodes(booked, tasks)
-            look_at += _GROWTH.interval_seconds
+            requeue_at += _GROWTH.interval_seconds
 
 
 def run_search(seed: int, games: int, say: Callable[[str], object]) -> Result:

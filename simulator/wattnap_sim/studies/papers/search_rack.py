@@ -26,7 +26,7 @@ _WORKER = PodView(
     "worker",
     "worker",
     Needs((("cpu", 8000), ("pods", 1))),
-    pin=Why(Reason.RUNNING_JOB, "it runs a worker"),
+    eviction_blocker=Why(Reason.RUNNING_JOB, "it runs a worker"),
 )
 
 
@@ -75,7 +75,7 @@ class Rack:
         changed = self._place_workers(busy)
         ready = sum(cluster.busy.values())
         self._timeline.note(now, cluster.meter.watts, cluster.awake, ready)
-        until = min(plan.next_look, switch_at, devices.agenda.next_time)
+        until = min(plan.requeue_time, switch_at, devices.agenda.next_time)
         return Served(ready, now if changed else until)
 
     def _place_workers(self, busy: bool) -> bool:

@@ -1,6 +1,6 @@
 """Has minAwake made up by the nodes that idle most cheaply, under the Standard preset."""
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.device import Phase
 from wattnap.core.model.rank import SAME_GRADE_STEPS, steps
 from wattnap.core.model.snapshot import NodeView
@@ -12,13 +12,13 @@ from wattnap.core.scaleup.floors import MIN_AWAKE
 _RELIEF = Why(Reason.MIN_AWAKE, "it is to make up minAwake in place of a node that draws more")
 
 
-def relieve_floor(draft: Draft, pool: Pool) -> None:
+def relieve_floor(cycle: Cycle, pool: Pool) -> None:
     """Wake a thriftier node if an empty one is on only for minAwake. That one then sleeps."""
     if not (pool.policy.min_awake and repacks(pool)):
         return
     if pool.advice.spare_nodes or pool.advice.keep_nodes or pool.wakes or pool.phases[Phase.WAKING]:
         return
-    reasons = draft.plan.reasons
+    reasons = cycle.plan.reasons
     idle = [n for n in pool.phases[Phase.AWAKE] if reasons.get(n.name) is MIN_AWAKE]
     dear = max((node for node in idle if not node.workload), key=_idle_watts, default=None)
     if dear is None or not dear.profile.trusted:
@@ -28,15 +28,15 @@ def relieve_floor(draft: Draft, pool: Pool) -> None:
         for node in pool.phases[Phase.ASLEEP]
         if node.usable and node.profile.trusted and not (node.blocker or node.state.failures)
     )
-    cheap = min(sleepers, key=lambda n: _idle_watts(n) + draft.dependency_watts(n), default=None)
+    cheap = min(sleepers, key=lambda n: _idle_watts(n) + cycle.dependency_watts(n), default=None)
     if (
         cheap is None
         or steps(dear.profile.idle_watts / cheap.profile.idle_watts) <= SAME_GRADE_STEPS
     ):
         return
-    saved_watts = _idle_watts(dear) - _idle_watts(cheap) - draft.dependency_watts(cheap)
+    saved_watts = _idle_watts(dear) - _idle_watts(cheap) - cycle.dependency_watts(cheap)
     if saved_watts * pool.policy.drain.payback_seconds > boot_joules(cheap) + shutdown_joules(dear):
-        draft.wake(cheap, _RELIEF, capped=True)
+        cycle.wake(cheap, _RELIEF, capped=True)
 
 
 def _idle_watts(node: NodeView) -> float:

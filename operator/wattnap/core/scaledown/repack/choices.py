@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from wattnap.core.framework.cycle import Draft, Pool
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.constraints import Needs, how_many
 from wattnap.core.model.device import Phase
 from wattnap.core.model.rank import Placement, rank, steps
@@ -54,54 +54,54 @@ class Sorted:
     reasons: dict[str, Why] = field(default_factory=dict)
 
 
-def sort_nodes(draft: Draft, pools: Sequence[Pool], steady: Steady) -> Sorted:
+def sort_nodes(cycle: Cycle, pools: Sequence[Pool], steady: Steady) -> Sorted:
     found = Sorted()
     for pool in pools:
         sleep = pool.policy.sleep
         for node in pool.phases[Phase.AWAKE]:
-            if not node.workload or not may_drain(draft, node):
+            if not node.workload or not may_drain(cycle, node):
                 continue
             due = leaves_at(pool, node, steady[node.name][0])
-            draft.look_at(due)
-            if why := against_moving(draft, node):
+            cycle.requeue_at(due)
+            if why := against_moving(cycle, node):
                 found.reasons[node.name] = why
-            elif draft.now >= due:
+            elif cycle.now >= due:
                 found.movable.append(node)
-            elif draft.now < node.state.retry_at:
+            elif cycle.now < node.state.retry_at:
                 found.reasons[node.name] = node.state.why
             else:
                 found.reasons[node.name] = _SETTLING
-                if due <= draft.now + sleep.timeout_seconds(node.profile):
+                if due <= cycle.now + sleep.timeout_seconds(node.profile):
                     found.settling.append(node)
     return found
 
 
-def may_drain(draft: Draft, node: NodeView) -> bool:
+def may_drain(cycle: Cycle, node: NodeView) -> bool:
     """Return whether nothing but its timers keeps the node from being drained."""
-    wanted = node.name in draft.kept or node.name in draft.claimed
-    return node.usable and not (node.pin or node.blocker or wanted)
+    wanted = node.name in cycle.kept or node.name in cycle.claimed
+    return node.usable and not (node.eviction_blocker or node.blocker or wanted)
 
 
-def choose_from(draft: Draft, pools: Sequence[Pool], movable: list[NodeView], turn: int) -> Choices:
+def choose_from(cycle: Cycle, pools: Sequence[Pool], movable: list[NodeView], turn: int) -> Choices:
     """Return the part of the cluster to search. Each `turn` takes the next of the movable nodes."""
     movable = sorted(movable, key=lambda node: (-_watts_per_used_cpu(node), node.name))
     start = turn * MOST_MOVABLE // 2 % len(movable) if len(movable) > MOST_MOVABLE else 0
     movable = movable[start : start + MOST_MOVABLE]
-    needs = {successor(pod).needs: None for node in movable for pod in movers(draft, node)}
-    unused = _unused(draft, pools, movable, list(needs))
+    needs = {successor(pod).needs: None for node in movable for pod in movers(cycle, node)}
+    unused = _unused(cycle, pools, movable, list(needs))
     taken = {node.name for node in (*movable, *unused)}
     payback = min(pool.policy.drain.payback_seconds for pool in pools)
-    others = [node for node in draft.usable(Phase.AWAKE) if node.name not in taken]
-    elsewhere = Counter(node.pool for node in others if node.workload or stays(draft, node))
-    budgets = {pool.name: evictions_left(draft, pool) for pool in pools}
+    others = [node for node in cycle.usable(Phase.AWAKE) if node.name not in taken]
+    elsewhere = Counter(node.pool for node in others if node.workload or stays(cycle, node))
+    budgets = {pool.name: evictions_left(cycle, pool) for pool in pools}
     # Pods follow young Jobs to their nodes at most once in an hour.
     calm = all(budgets[pool.name] == pool.policy.drain.evictions_per_hour for pool in pools)
     spared_watts = calm * _SAME_WATTS * max(node.profile.idle_watts for node in movable)
-    staying = [node for node in others if _lasts(draft, node, payback, spared_watts)]
+    staying = [node for node in others if _lasts(cycle, node, payback, spared_watts)]
     return Choices(
         movable,
         unused,
-        _best_homes(draft, staying, list(needs)),
+        _best_homes(cycle, staying, list(needs)),
         payback,
         budgets,
         {
@@ -116,7 +116,7 @@ def _watts_per_used_cpu(node: NodeView) -> float:
 
 
 def _unused(
-    draft: Draft, pools: Sequence[Pool], movable: list[NodeView], needs: list[Needs]
+    cycle: Cycle, pools: Sequence[Pool], movable: list[NodeView], needs: list[Needs]
 ) -> list[NodeView]:
     """A few of each kind of node that has no pods, so that every kind is on offer."""
     # Assumed watts are no reason to boot a machine.
@@ -125,43 +125,51 @@ def _unused(
     kinds: defaultdict[Hashable, list[NodeView]] = defaultdict(list)
     for pool in pools:
         for node in (each for phase in _READINESS for each in pool.phases[phase]):
-            if node.workload or node.blocker or node.name in draft.claimed or not node.usable:
+            if node.workload or node.blocker or node.name in cycle.claimed or not node.usable:
                 continue
             if node.state.phase is not Phase.ASLEEP:
-                if node.name in draft.kept:
+                if node.name in cycle.kept:
                     continue
             elif node.state.failures or not (known_watts and node.profile.trusted):
                 continue
             suits = [each.suits(node.name, node.labels, node.taints) for each in choosy]
             if any(suits) or pool.policy.min_awake:
                 size = node.allocatable.get("cpu"), steps(node.allocatable.get("memory", 1)) // 5
-                watts = steps(node.profile.idle_watts + draft.dependency_watts(node)) // 5
+                watts = steps(node.profile.idle_watts + cycle.dependency_watts(node)) // 5
                 kinds[pool.name, watts, *size, *suits, *sorted(node.allocatable)].append(node)
     by_turn = [(turn, node) for kind in kinds.values() for turn, node in enumerate(kind)]
     by_turn.sort(key=lambda each: (each[0], each[1].profile.idle_watts))
     return [node for _, node in by_turn[:_MOST_UNUSED]]
 
 
-def _lasts(draft: Draft, node: NodeView, payback_seconds: float, spared_watts: float) -> bool:
+def _lasts(cycle: Cycle, node: NodeView, payback_seconds: float, spared_watts: float) -> bool:
     """Whether pods that move to this awake node are likely to stay there.
 
     A node that only young Jobs keep awake may soon be free again. It takes pods only if it idles
     at no more than `spared_watts`.
     """
-    if not (stays(draft, node) or node.name in draft.kept):
+    if not (stays(cycle, node) or node.name in cycle.kept):
         return False
-    if node.blocker or not node.pin or node.pin.reason is not Reason.RUNNING_JOB:
+    if (
+        node.blocker
+        or not node.eviction_blocker
+        or node.eviction_blocker.reason is not Reason.RUNNING_JOB
+    ):
         return True
-    began = min((p.working_since for p in node.workload if p.working_since), default=draft.now)
-    return node.profile.idle_watts <= spared_watts or draft.now >= began + payback_seconds
+    began = min((p.working_since for p in node.workload if p.working_since), default=cycle.now)
+    return node.profile.idle_watts <= spared_watts or cycle.now >= began + payback_seconds
 
 
-def _best_homes(draft: Draft, staying: list[NodeView], needs: list[Needs]) -> list[NodeView]:
+def _best_homes(cycle: Cycle, staying: list[NodeView], needs: list[Needs]) -> list[NodeView]:
     """The nodes that are the least likely to be drained later, and a few for each kind of pod."""
     if len(staying) <= _MOST_STAYING:
         return staying
     staying.sort(
-        key=lambda n: (not (n.pin or n.blocker), rank(n, Placement.ENERGY), -n.utilization)
+        key=lambda n: (
+            not (n.eviction_blocker or n.blocker),
+            rank(n, Placement.ENERGY),
+            -n.utilization,
+        )
     )
     found: dict[str, NodeView] = {}
     wanted = max(_HOMES_PER_NEED, _MOST_STAYING // max(len(needs), 1))
@@ -169,7 +177,7 @@ def _best_homes(draft: Draft, staying: list[NodeView], needs: list[Needs]) -> li
         fitting = (
             node
             for node in staying
-            if how_many(each.requests, draft.trial.room(node), 2) > (node.name not in found)
+            if how_many(each.requests, cycle.simulation.room(node), 2) > (node.name not in found)
             and each.suits(node.name, node.labels, node.taints)
         )
         found.update((node.name, node) for node, _ in zip(fitting, range(wanted), strict=False))

@@ -8,7 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.constraints import Needs, PodTerm, Resources, how_many, less
 from wattnap.core.model.snapshot import HOSTNAME, NodeView
 from wattnap.core.scaledown.repack.cheapest_sets import Amounts
@@ -26,18 +26,18 @@ _SIZE_STEPS = 20
 class Demand:
     """One number for each condition. `supply` and `beyond` list them in the same order."""
 
-    def __init__(self, draft: Draft, choices: Choices) -> None:
+    def __init__(self, cycle: Cycle, choices: Choices) -> None:
         self._choices = choices
         self._nodes = [*choices.movable, *choices.unused, *choices.staying]
-        self._room = {node.name: draft.trial.room(node) for node in self._nodes}
-        self._room |= {node.name: _room_without_movers(draft, node) for node in choices.movable}
+        self._room = {node.name: cycle.simulation.room(node) for node in self._nodes}
+        self._room |= {node.name: _room_without_movers(cycle, node) for node in choices.movable}
         self._pools = sorted({node.pool for node in choices.movable})
         self._suited: dict[Needs, _Places] = {}
         requests: defaultdict[_Places, Counter[str]] = defaultdict(Counter)
         floors: defaultdict[tuple[_Places, PodTerm], list[int]] = defaultdict(list)
         for node in choices.movable:
-            spread_nodes = draft.pools[node.pool].policy.drain.spread_nodes
-            for pod in movers(draft, node):
+            spread_nodes = cycle.pools[node.pool].policy.drain.spread_nodes
+            for pod in movers(cycle, node):
                 needs = successor(pod).needs
                 places = self._places(needs) | {node.name}
                 requests[places].update(dict(pod.needs.requests))
@@ -45,8 +45,8 @@ class Demand:
                     floors[places, pod.apart].append(len(self._nodes))
                 elif pod.apart:
                     # Replicas on nodes outside the search count toward the floor too.
-                    outside = draft.spreading.nodes(pod.apart) - self._room.keys()
-                    floor = draft.spreading.floor(pod, spread_nodes) - len(outside)
+                    outside = cycle.spreading.nodes(pod.apart) - self._room.keys()
+                    floor = cycle.spreading.floor(pod, spread_nodes) - len(outside)
                     floors[places, pod.apart].append(floor)
         self._all_places = list(requests)
         self._needed: Counter[tuple[_Places, str]] = Counter()
@@ -113,8 +113,8 @@ class Demand:
         return self._suited[needs]
 
 
-def _room_without_movers(draft: Draft, node: NodeView) -> Resources:
-    room = draft.trial.room(node)
-    for pod in movers(draft, node):
+def _room_without_movers(cycle: Cycle, node: NodeView) -> Resources:
+    room = cycle.simulation.room(node)
+    for pod in movers(cycle, node):
         room = less(room, pod.needs.requests, -1)
     return room

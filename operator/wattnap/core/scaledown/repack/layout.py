@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wattnap.core.data.locality import beside_data
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.constraints import Needs, how_many
 from wattnap.core.model.device import Phase
 from wattnap.core.model.rank import cpus
@@ -41,22 +41,22 @@ class Layout:
 
 
 def lay_out(
-    draft: Draft,
+    cycle: Cycle,
     sources: Sequence[NodeView],
     homes: Sequence[NodeView],
     targets: Mapping[str, str] = {},
 ) -> Moves | Mover:
-    """Move the sources' pods onto the homes in the trial; or move none, and return one that fails.
+    """Simulate moving the sources' pods to the homes. If one fails, move none and return it.
 
     `targets` names the home that each pod tries first, by its UID. The pods with the least choice
     go first, and then the largest. A pod that fails goes first in the next try.
     """
     homes = sorted(homes, key=lambda home: (watts_per_cpu(home), -home.utilization, home.name))
-    pods = [(node, pod) for node in sources for pod in movers(draft, node)]
+    pods = [(node, pod) for node in sources for pod in movers(cycle, node)]
     hardness = {needs: _hardness(needs, homes) for needs in {successor(p).needs for _, p in pods}}
     pods.sort(key=lambda each: (hardness[successor(each[1]).needs], each[1].uid))
     for attempt in range(_TRIES):
-        outcome = _place_all(draft, sources, pods, homes, targets, balanced=attempt % 2 == 1)
+        outcome = _place_all(cycle, sources, pods, homes, targets, balanced=attempt % 2 == 1)
         if isinstance(outcome, list) or outcome is pods[0]:
             break
         pods.remove(outcome)
@@ -72,10 +72,10 @@ def watts_per_cpu(node: NodeView) -> float:
     return added / free / (node.profile.speed or 1)
 
 
-def opening_joules(draft: Draft, node: NodeView, payback_seconds: float) -> float:
+def opening_joules(cycle: Cycle, node: NodeView, payback_seconds: float) -> float:
     """Return the cost of having a node on that has no pods yet, apart from their load."""
     watts = running_watts(node, used_cpus(node)) * (1 + _METER_NOISE)
-    watts += draft.dependency_watts(node)
+    watts += cycle.dependency_watts(node)
     boot = boot_joules(node) if node.state.phase is Phase.ASLEEP else 0
     return watts * payback_seconds + boot
 
@@ -115,7 +115,7 @@ def _hardness(needs: Needs, homes: Sequence[NodeView]) -> tuple[int, bool, float
 
 
 def _place_all(
-    draft: Draft,
+    cycle: Cycle,
     sources: Sequence[NodeView],
     pods: Sequence[Mover],
     homes: Sequence[NodeView],
@@ -124,34 +124,34 @@ def _place_all(
     balanced: bool,
 ) -> Moves | Mover:
     for node in sources:
-        vacate(draft, node)
+        vacate(cycle, node)
     moves: Moves = []
     for mover in pods:
         source, pod = mover
-        near = beside_data(draft, source, pod, homes) if pod.blocks else homes
-        ordered = _in_order(draft, pod, near, targets.get(pod.uid), balanced=balanced)
-        home = next((each for each in ordered if admits(draft, source, pod, each)), None)
+        near = beside_data(cycle, source, pod, homes) if pod.blocks else homes
+        ordered = _in_order(cycle, pod, near, targets.get(pod.uid), balanced=balanced)
+        home = next((each for each in ordered if admits(cycle, source, pod, each)), None)
         if home is None:
-            restore(draft, sources, moves)
+            restore(cycle, sources, moves)
             return mover
-        place(draft, home, pod)
+        place(cycle, home, pod)
         moves.append((home, pod))
     return moves
 
 
 def _in_order(
-    draft: Draft, pod: PodView, homes: Sequence[NodeView], target: str | None, *, balanced: bool
+    cycle: Cycle, pod: PodView, homes: Sequence[NodeView], target: str | None, *, balanced: bool
 ) -> Sequence[NodeView]:
     """The homes in the order in which the pod tries them."""
     if balanced:
-        homes = sorted(homes, key=lambda home: _fullness(draft, home, pod))
+        homes = sorted(homes, key=lambda home: _fullness(cycle, home, pod))
     if pod.apart:
         # The scheduler would follow the pod's wish too, whatever the soft taints say.
-        homes = sorted(homes, key=lambda home: draft.spreading.siblings(home, pod))
+        homes = sorted(homes, key=lambda home: cycle.spreading.siblings(home, pod))
     return sorted(homes, key=lambda home: home.name != target) if target else homes
 
 
-def _fullness(draft: Draft, home: NodeView, pod: PodView) -> float:
+def _fullness(cycle: Cycle, home: NodeView, pod: PodView) -> float:
     """The largest share of a resource that would be taken with the pod on the home."""
-    room, size = draft.trial.room(home), home.allocatable
+    room, size = cycle.simulation.room(home), home.allocatable
     return max(1 - (room.get(r, 0) - n) / (size.get(r) or n) for r, n in pod.needs.requests)

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from wattnap.core.framework.cycle import Draft
+from wattnap.core.framework.cycle import Cycle
 from wattnap.core.framework.headroom import has_room_for
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
@@ -39,7 +39,7 @@ _MOST_SWAPS = 3
 class Search:
     """Call `run` once. `reasons` then says why each movable node cannot be emptied alone."""
 
-    draft: Draft
+    cycle: Cycle
     choices: Choices
     reasons: dict[str, Why] = field(default_factory=dict)
     _best: Layout | None = None
@@ -51,11 +51,11 @@ class Search:
 
     def run(self) -> Layout | None:
         """Return the best layout, or None if nothing beats leaving the pods where they are."""
-        choices, now = self.choices, self.draft.now
+        choices, now = self.choices, self.cycle.now
         for node in choices.movable:
             self._keeping[node.name] = emptying_gain_joules(node, choices.payback_seconds, now)
         for node in choices.unused:
-            self._keeping[node.name] = opening_joules(self.draft, node, choices.payback_seconds)
+            self._keeping[node.name] = opening_joules(self.cycle, node, choices.payback_seconds)
         as_it_is = self._with_floor({node.name for node in choices.movable})
         self._best_cost = sum(self._keeping[name] for name in as_it_is)
         self._empty_one_by_one(as_it_is)
@@ -94,7 +94,7 @@ class Search:
         kept_anyway = [node for node in nodes if price[node.name] <= 0]
         sunk = sum(load.values()) + sum(price[node.name] for node in kept_anyway)
 
-        demand = Demand(self.draft, choices)
+        demand = Demand(self.cycle, choices)
         kinds = demand.kinds(node for node in nodes if price[node.name] > 0)
         for kind in kinds:
             kind.sort(key=lambda node: (price[node.name], node.state.since, node.name))
@@ -108,7 +108,7 @@ class Search:
             self._try_with_swaps(kinds, chosen, kept_anyway)
 
     def _work(self, node: NodeView) -> float:
-        millicpus = sum(dict(p.needs.requests).get("cpu", 0) for p in movers(self.draft, node))
+        millicpus = sum(dict(p.needs.requests).get("cpu", 0) for p in movers(self.cycle, node))
         return millicpus / 1000 * (node.profile.speed or 1)
 
     def _try_with_swaps(
@@ -125,7 +125,7 @@ class Search:
 
     def _try(self, kept: frozenset[str]) -> tuple[NodeView | None, Why] | None:
         """Keep the layout if it is the best so far. Return the node and reason if it fails."""
-        draft, choices = self.draft, self.choices
+        cycle, choices = self.cycle, self.choices
         sources = [node for node in choices.movable if node.name not in kept]
         if kept in self._tried or not sources:
             return None
@@ -135,10 +135,10 @@ class Search:
             return None, why
         homes = [*chosen, *choices.staying]
         self._placements += sum(len(node.workload) for node in sources)
-        moves = lay_out(draft, sources, homes)
+        moves = lay_out(cycle, sources, homes)
         if not isinstance(moves, list):
-            return moves[0], why_homeless(draft, *moves, homes)
-        restore(draft, sources, moves)
+            return moves[0], why_homeless(cycle, *moves, homes)
+        restore(cycle, sources, moves)
         cost = sum(self._keeping[name] for name in kept)
         cost += added_watts(sources, moves) * choices.payback_seconds
         if cost < self._best_cost - 1:
@@ -148,7 +148,7 @@ class Search:
         return None
 
     def _over_limit(self, sources: list[NodeView], chosen: list[NodeView]) -> Why | None:
-        draft, choices = self.draft, self.choices
+        cycle, choices = self.cycle, self.choices
         for name in {node.pool for node in (*sources, *chosen)}:
             ours = [node for node in chosen if node.pool == name]
             evictions = sum(len(node.workload) for node in sources if node.pool == name)
@@ -156,6 +156,6 @@ class Search:
                 return MIN_AWAKE
             if evictions and evictions > choices.evictions_left[name]:
                 return EVICTION_BUDGET
-            if not has_room_for(draft.pools[name].headroom, ours, draft.wanted):
+            if not has_room_for(cycle.pools[name].headroom, ours, cycle.wanted):
                 return Why(Reason.RULE_CAP, "a rule's cap keeps the nodes for its pods asleep")
         return None

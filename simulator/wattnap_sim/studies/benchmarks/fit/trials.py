@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from wattnap.core.model.constraints import Resources, Taint
 from wattnap.core.model.device import DeviceState
 from wattnap.core.model.snapshot import NodeView, PodView, node_view
-from wattnap.core.scheduling.simulation import Trial
+from wattnap.core.scheduling.simulation import Simulation
 from wattnap.errors import WattnapError
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.node_marks import NODES
@@ -104,7 +104,7 @@ class Trials:
         if pods[key].spec.resource_claims:
             await self._catch_up()
         pod, views = self._views(key)
-        admitted = Trial(views.values()).admits(views[node], pod)
+        admitted = Simulation(views.values()).admits(views[node], pod)
 
         await self._client.patch(path, {"spec": {"schedulingGates": None}})
         await self._until(lambda: pods[key].spec.node_name or _is_refused(pods[key]), key)
