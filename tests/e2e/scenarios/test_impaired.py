@@ -13,8 +13,8 @@ from wattnap.kube.types.pods import PODS
 from wattnap_sim.lab.lab import NAMESPACE
 from wattnap_sim.lab.processes import free_port
 
-BROKEN_FEATURE = "from wattnap.controllers.demand import bookings as b; del b.BookingsController.read"
-    "from wattnap.live.bookings import BookingsController; Bookings.read = None"
+BROKEN_FEATURE = (
+    "from wattnap.controllers.demand.bookings import BookingsController as C; C.read = None"
 )
 SHORT_WAITS = (
     "from wattnap.kube.client import watch; watch._WATCH_SECONDS, watch._OVERDUE_SECONDS = 2, 4; "
