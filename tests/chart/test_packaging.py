@@ -22,6 +22,11 @@ def assert_holds_the_data(wheel):
             assert files
             for path in files:
                 assert archive.read(f"wattnap/data/{path.relative_to(ROOT)}") == path.read_bytes()
+        for folder in ("operator/wattnap/templates", "simulator/wattnap_sim/templates"):
+            templates = list((ROOT / folder).iterdir())
+            assert templates
+            for path in templates:
+                assert archive.read(f"{folder.partition('/')[2]}/{path.name}") == path.read_bytes()
 
 
 def test_the_wheel_holds_the_chart_with_its_crds_and_the_policies(tmp_path):

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import msgspec
@@ -129,6 +131,16 @@ def test_a_name_stays_text_and_a_negative_cost_stays_a_number():
     page = as_page(result)
     assert "=1+&lt;script&gt;" in page and "-0.200 EUR" in page
     assert "<script" not in page and "://" not in page
+
+
+def test_the_page_is_made_without_the_simulator():
+    program = (
+        "import json, sys; sys.modules['wattnap_sim'] = None;"
+        "from wattnap.cli.show.report import as_page; print(as_page(json.load(sys.stdin)))"
+    )
+    result = json.dumps(Operator().run(2, price(0.1)).report())
+    page = subprocess.check_output([sys.executable, "-c", program], input=result, text=True)
+    assert "<h1>Wattnap in 2026-03</h1>" in page
 
 
 def test_a_month_that_was_not_counted_is_named_with_those_that_were():

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from html import escape
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -71,8 +70,8 @@ def as_text(result: Json) -> RenderableType:
 
 
 def as_page(result: Json) -> str:
-    """One HTML page, which has no script and loads nothing."""
-    from wattnap_sim.replay.output.report import page_head, table_html
+    """Render the month as one HTML page, which has no script and loads nothing."""
+    from wattnap.html_page import render_page
 
     pools, title = result["pools"], f"Wattnap in {result['month']}"
     sources = {pool["source"] for pool in pools}
@@ -82,19 +81,13 @@ def as_page(result: Json) -> str:
         "by nodes": ("cycles", "sleeps"),
         "waited for a wake": ("waitedPods", "pods"),
     }
-    totals = "".join(
-        f"<div><b>{_amount(sum(pool[key] for pool in pools), unit)}</b>{text}</div>"
-        for text, (key, unit) in figures.items()
-    )
-    sections = "".join(
-        f'<section class="wide"><h2>{name}</h2>{table_html(titles, rows)}</section>'
-        for name, (titles, rows) in _tables(pools).items()
-    )
-    notes = "".join(f"<li>{escape(note)}</li>" for note in _notes(pools))
-    return (
-        f"{page_head(title)}<h1>{escape(title)}</h1>\n"
-        f'<main><section class="wide figures">{totals}</section>{sections}</main>\n'
-        f"<ul>{notes}</ul>\n</html>\n"
+    totals = [
+        (_amount(sum(pool[key] for pool in pools), unit), caption)
+        for caption, (key, unit) in figures.items()
+    ]
+    tables, notes = _tables(pools), _notes(pools)
+    return render_page(
+        "wattnap", "month.html", title=title, totals=totals, tables=tables, notes=notes
     )
 
 

@@ -1,9 +1,10 @@
-"""The report's charts as inline SVG, styled by the page's classes."""
+"""Lays out the report's charts as SVG elements, which the page's CSS classes style."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from html import escape
+
+from wattnap.html_page import SvgElement
 
 Ticks = Sequence[tuple[float, str]]
 _Box = tuple[float, float, float]
@@ -32,53 +33,57 @@ def round_ticks(low: float, high: float, count: int = 4) -> list[tuple[float, st
     return [(n * step, f"{n * step:,.10g}") for n in steps]
 
 
-class _Plot:
+class Chart:
+    """Two axes and the elements drawn on them, which the template macro `svg` writes out."""
+
     def __init__(
-        self, size: tuple[int, int], span: tuple[float, float], x: Ticks, y: Ticks
+        self, title: str, size: tuple[int, int], span: tuple[float, float], x: Ticks, y: Ticks
     ) -> None:
+        self.title = title
         self.width, self.height = size
         self.x = _scale(*span, _LEFT, self.width - _RIGHT)
         self.y = _scale(y[0][0], y[-1][0], self.height - _BOTTOM, _TOP)
-        self.parts: list[str] = []
+        self.elements: list[SvgElement] = []
         for value, label in y:
             self.rule(value, "grid")
             self.text(_LEFT - 8, self.y(value) + 4, label, "tick", "end")
         for value, label in x:
             self.text(self.x(value), self.height - 8, label, "tick", "middle")
 
+    def shape(self, tag: str, style: str, **attributes: str) -> None:
+        """Add an element with the CSS class `style`."""
+        self.elements.append(SvgElement(tag, {"class": style, **attributes}))
+
     def rule(self, value: float, style: str) -> None:
-        path = f"M{_LEFT} {self.y(value):.1f}H{self.width - _RIGHT}"
-        self.parts.append(f'<path class="{style}" d="{path}"/>')
+        """Add a horizontal line at a value of the y axis."""
+        self.shape("path", style, d=f"M{_LEFT} {self.y(value):.1f}H{self.width - _RIGHT}")
 
     def text(self, x: float, y: float, text: str, style: str, anchor: str = "start") -> None:
-        place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
-        self.parts.append(f'<text class="{style}" {place}>{escape(text)}</text>')
-
-    def svg(self, title: str) -> str:
-        head = f'viewBox="0 0 {self.width} {self.height}" role="img" aria-label="{escape(title)}"'
-        return f"<svg {head}>{''.join(self.parts)}</svg>"
+        """Add a label at a position in pixels."""
+        attributes = {"class": style, "x": f"{x:.1f}", "y": f"{y:.1f}", "text-anchor": anchor}
+        self.elements.append(SvgElement("text", attributes, text))
 
 
 def over_time(
     title: str, span: tuple[float, float], ticks: Ticks, top: float, series: dict[str, list[float]]
-) -> str:
+) -> Chart:
     """Filled curves of evenly spaced values, by their classes, the hindmost first."""
-    plot = _Plot((1000, 170), span, ticks, round_ticks(0, top, 6))
+    plot = Chart(title, (1000, 170), span, ticks, round_ticks(0, top, 6))
     floor, width = f"{plot.y(0):.1f}", plot.width - _LEFT - _RIGHT
     for style, values in series.items():
         step = width / (len(values) - 1)
         points = " ".join(f"{_LEFT + n * step:.1f},{plot.y(v):.1f}" for n, v in enumerate(values))
         outline = f"{_LEFT},{floor} {points} {_LEFT + width},{floor}"
-        plot.parts.append(f'<polygon class="{style}" points="{outline}"/>')
-    return plot.svg(title)
+        plot.shape("polygon", style, points=outline)
+    return plot
 
 
-def trade_off(title: str, points: Sequence[Point], ideal: float) -> str:
+def trade_off(title: str, points: Sequence[Point], ideal: float) -> Chart:
     """The policies, a line through those that no other beats on both counts, and the ideal."""
     xs, ys = [point.x for point in points], [ideal, *(point.y for point in points)]
     x_ticks, margin = round_ticks(min(0, *xs), max(1, *xs), 7), (max(ys) - min(ys)) / 20
     y_ticks = round_ticks(min(ys) - margin, max(ys) + margin, 8)
-    plot = _Plot((560, 340), (x_ticks[0][0], x_ticks[-1][0]), x_ticks, y_ticks)
+    plot = Chart(title, (560, 340), (x_ticks[0][0], x_ticks[-1][0]), x_ticks, y_ticks)
     plot.rule(ideal, "ideal")
     plot.text(_LEFT + 4, plot.y(ideal) + 14, "ideal, with hindsight", "tick")
 
@@ -87,17 +92,17 @@ def trade_off(title: str, points: Sequence[Point], ideal: float) -> str:
         if not front or point.y < front[-1].y:
             front.append(point)
     line = " ".join(f"{plot.x(point.x):.1f},{plot.y(point.y):.1f}" for point in front)
-    plot.parts.append(f'<polyline class="front" points="{line}"/>')
+    plot.shape("polyline", "front", points=line)
 
     taken = [(plot.x(p.x) - 5, plot.x(p.x) + 5, plot.y(p.y) + 4) for p in points]
     for point in sorted(points, key=lambda point: point.y):
         x, y, label = plot.x(point.x), plot.y(point.y), point.label[:32]
-        plot.parts.append(f'<circle class="{point.style}" cx="{x:.1f}" cy="{y:.1f}" r="5"/>')
+        plot.shape("circle", point.style, cx=f"{x:.1f}", cy=f"{y:.1f}", r="5")
         left, right, baseline = _label_box(x, y, len(label) * _LETTER_PIXELS, taken, plot.width)
         taken.append((left, right, baseline))
         end = right < x
         plot.text(right if end else left, baseline, label, "label", "end" if end else "start")
-    return plot.svg(title)
+    return plot
 
 
 def _label_box(x: float, y: float, length: float, taken: Sequence[_Box], width: float) -> _Box:

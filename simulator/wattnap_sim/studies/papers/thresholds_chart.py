@@ -1,11 +1,9 @@
 """Draws the story of `reproduce thresholds`, in a terminal and as a page."""
 
-from html import escape
-
 from rich.text import Text
 
+from wattnap.html_page import render_page
 from wattnap_sim.replay.output.charts import over_time
-from wattnap_sim.replay.output.report import page_head, table_html
 from wattnap_sim.studies.papers.thresholds import EVENTS, MINUTES, NODES, Story
 from wattnap_sim.studies.result import Result
 
@@ -52,12 +50,13 @@ def page(story: Story, result: Result) -> str:
     }
     watts = story.timeline.means(story.timeline.watts, 0, MINUTES * 60, _SAMPLES)
     headings, *rows = (tuple(cell.replace("\n", ", ") for cell in row) for row in result.table)
-    return (
-        f"{page_head(result.title)}<h1>{escape(result.title)}</h1><main>"
-        '<section class="wide"><h3>Nodes <i class="busy"></i>awake <i class="behind"></i>candidate,'
-        ' booting <i class="awake"></i>over the cap, finishing</h3>'
-        f"{over_time('Nodes', span, ticks, NODES, nodes)}<h3>Power, W</h3>"
-        f"{over_time('Power', span, ticks, max(watts), {'power': watts})}</section>"
-        f'<section class="wide">{table_html(headings, rows)}</section></main>'
-        f"<ul>{''.join(f'<li>{escape(note)}</li>' for note in result.notes)}</ul></html>"
+    return render_page(
+        "wattnap_sim",
+        "thresholds.html",
+        title=result.title,
+        nodes=over_time("Nodes", span, ticks, NODES, nodes),
+        power=over_time("Power", span, ticks, max(watts), {"power": watts}),
+        headings=headings,
+        rows=rows,
+        notes=result.notes,
     )
