@@ -4,9 +4,10 @@ ARG BASE_IMAGE=python:3.13-slim
 FROM ${BASE_IMAGE} AS build
 WORKDIR /src
 COPY . .
+# py-rattler (86 MB) only fetches the tools of `wattnap lab up`, which the chart never runs.
 RUN python3 -m venv /opt/wattnap \
     && /opt/wattnap/bin/pip install --no-cache-dir --constraint constraints.txt . \
-    && /opt/wattnap/bin/pip uninstall --yes pip
+    && /opt/wattnap/bin/pip uninstall --yes py-rattler pip
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/wattnap /opt/wattnap

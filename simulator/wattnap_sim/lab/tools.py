@@ -83,9 +83,15 @@ def _run_install(specs: list[str], prefix: Path, cache: Path) -> None:
 
 
 async def _install(specs: list[str], prefix: Path, cache: Path) -> None:
-    import rattler
-    from rattler.exceptions import SolverError
-    from rattler.install import InstallerReporter
+    try:
+        import rattler
+        from rattler.exceptions import SolverError
+        from rattler.install import InstallerReporter
+    except ImportError as error:
+        raise WattnapError(
+            "the lab fetches its tools with py-rattler, which the operator's image leaves out; "
+            f"run this outside the image, or `pip install py-rattler`: {error}"
+        ) from error
 
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
