@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from wattnap.cli.metavars import PlainHelpGroup
 from wattnap.errors import WattnapError
 
 # Each command is a module in one of these packages. The module has a function `command` or, for a
@@ -43,7 +44,9 @@ def _root(
 
 
 def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=PlainHelpGroup, callback=_root, no_args_is_help=True, pretty_exceptions_enable=False
+    )
     for name in names:
         module = importlib.import_module(f"wattnap.cli.{COMMANDS[name]}.{name}")
         section = _SECTIONS[COMMANDS[name]]
