@@ -22,31 +22,37 @@ Wins = tuple[Vector, Vector]
 
 
 class Ratings(IterativeJob[Vector, Wins]):
+    """The Bradley-Terry iteration, whose state is every player's rating."""
+
     def map(self, games: Games, ratings: Vector, /) -> Wins:
+        """Count each player's wins in one league, and the exposure that ratings are divided by."""
         winners, losers = games.T
         chance = 1 / (1 + np.exp(ratings[losers] - ratings[winners]))
         expected = np.bincount(winners, chance, PLAYERS) + np.bincount(losers, 1 - chance, PLAYERS)
         return np.bincount(winners, minlength=PLAYERS).astype(float), expected / np.exp(ratings)
 
     def reduce(self, results: Sequence[Wins], ratings: Vector, /) -> Vector:
+        """Compute new ratings from all leagues, with a prior of two wins and two losses."""
         won, exposure = np.sum(results, axis=0)
         # Two wins and two losses against a player rated 0 keep the unbeaten finite.
         return np.asarray(np.log((won + 2) / (exposure + 4 / (np.exp(ratings) + 1))))
 
     def difference(self, stored: Vector, current: Vector, /) -> Vector:
+        """Return how far each rating has moved, in units of the tolerance."""
         return np.abs(current - stored) / TOLERANCE
 
     def relevance(self, result: Wins, /) -> Vector:
-        """Equal shares for the players of this block, and none for the rest."""
+        """Give equal shares to the players of this block, and none to the rest."""
         plays = result[1] > 0
         return np.asarray(plays / plays.sum())
 
     def converged(self, before: Vector, after: Vector, /) -> bool:
+        """Return whether no rating moved by as much as the tolerance."""
         return bool(np.abs(after - before).max() < TOLERANCE)
 
 
 def play(league: int, rng: np.random.Generator) -> Games:
-    """Each league plays twice as many games as the one before."""
+    """Generate a league's games. Each league plays twice as many as the one before."""
     skills = rng.normal(size=LEAGUE_PLAYERS)
     games = rng.integers(LEAGUE_PLAYERS, size=(LEAGUE_PLAYERS * 2**league // 2, 2))
     upset = skills[games[:, 0]] + rng.logistic(size=len(games)) < skills[games[:, 1]]

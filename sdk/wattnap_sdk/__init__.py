@@ -1,6 +1,7 @@
-"""What applications import to save energy: bookings, an elastic Dask cluster and result reuse.
+"""The library that applications import: bookings, an elastic Dask cluster and result reuse.
 
-Each name is imported at its first use, so that bookings work without the extra `dask`.
+It imports nothing from the operator or the simulator. Each name is imported at its first use, so
+that bookings work without the extra `dask`.
 """
 
 from importlib import import_module

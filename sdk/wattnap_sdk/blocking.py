@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Booking:
-    """An `AsyncBooking` for `with`. `on_lost` is called in the renewing thread."""
+    """A blocking `AsyncBooking`, for use in `with`. `on_lost` is called in the renewing thread."""
 
     def __init__(
         self,
@@ -51,10 +51,12 @@ class Booking:
 
     @property
     def status(self) -> BookingStatus:
+        """The booking's status as the operator last reported it."""
         return self._booking.status
 
     @property
     def error(self) -> BookingError | None:
+        """The error that ended the booking, or None."""
         return self._booking.error
 
     def __enter__(self) -> Self:
@@ -75,19 +77,23 @@ class Booking:
             raise self.error
 
     def check(self) -> None:
+        """Raise if the booking is not held."""
         self._booking.check()
 
     def wait(
         self, at_least: int | None = None, *, timeout_seconds: float | None = None
     ) -> BookingStatus:
+        """Block until `at_least` nodes are ready, by default all, and return the status."""
         self.check()
         return self._run(self._booking.wait(at_least, timeout_seconds=timeout_seconds))
 
     def resize(self, nodes: int) -> BookingStatus:
+        """Change the number of nodes, and return once the operator has accepted it."""
         self.check()
         return self._run(self._booking.resize(nodes))
 
     def release(self) -> None:
+        """Delete the booking, and stop the thread that renews it."""
         if self._loop and self._thread.is_alive():
             self._run(self._booking.release())
             self._loop.call_soon_threadsafe(self._loop.stop)

@@ -25,6 +25,8 @@ _MOVE_SECONDS = 30
 
 
 class BookedWorker:
+    """Books one node, and keeps a Dask worker's Job running on it."""
+
     def __init__(
         self,
         booking: AsyncBooking,
@@ -44,9 +46,11 @@ class BookedWorker:
         self._gone = asyncio.Event()
 
     def note_joined(self) -> None:
+        """Record that the worker has joined the scheduler."""
         self._joined = self.has_served = True
 
     def note_died(self) -> None:
+        """Record that the worker is gone, so that `run` replaces it."""
         self._gone.set()
 
     async def run(self) -> None:

@@ -37,7 +37,7 @@ _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 @dataclass(frozen=True)
 class BookingStatus:
-    """What the operator last said."""
+    """A Booking's status as the operator last reported it."""
 
     phase: str = "Unseen"
     reason: str = "Unseen"
@@ -50,6 +50,7 @@ class BookingStatus:
 
     @classmethod
     def read(cls, status: Json) -> Self:
+        """Parse the `status` of a Booking resource."""
         ready: Json = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
         parts = re.findall(r"(\d+)([dhms])", status.get("breakEvenTime", ""))
         return cls(
@@ -65,12 +66,12 @@ class BookingStatus:
 
     @property
     def node_selector(self) -> dict[str, str]:
-        """For a pod that is to run on the booked nodes."""
+        """The nodeSelector for a pod that is to run on the booked nodes."""
         return {self.label: "true"}
 
     @property
     def tolerations(self) -> list[Json]:
-        """What that pod needs if the booking is exclusive."""
+        """The tolerations that such a pod needs if the booking is exclusive."""
         return [{"key": self.label, "operator": "Exists", "effect": "NoSchedule"}]
 
 
@@ -151,13 +152,19 @@ class AsyncBooking:
     async def wait(
         self, at_least: int | None = None, *, timeout_seconds: float | None = None
     ) -> BookingStatus:
-        """Until that many are ready, by default all. A time-out leaves the booking as it is."""
+        """Wait until `at_least` nodes are ready, by default all, and return the status.
+
+        A time-out leaves the booking as it is.
+        """
         limit = self._timeout_seconds if timeout_seconds is None else timeout_seconds
         await self._await(at_least, limit)
         return self.status
 
     async def resize(self, nodes: int) -> BookingStatus:
-        """Returns once the operator has accepted it. It keeps the first of `status.nodes`."""
+        """Change the number of nodes, and return once the operator has accepted it.
+
+        A booking that shrinks keeps the first of `status.nodes`.
+        """
         self.check()
         if "nodes" not in self._spec:
             raise BadInputError("a booking of devices by name cannot be resized")
@@ -169,14 +176,14 @@ class AsyncBooking:
         return await self.wait(0)
 
     async def refresh(self) -> None:
-        """Read the status now, if the API server answers. Else each renewal does."""
+        """Read the status now, if the API server answers. Each renewal reads it too."""
         self.check()
         with contextlib.suppress(ApiError):
             await self._exchange("GET")
         self.check()
 
     async def release(self) -> None:
-        """It goes on if the caller is cancelled."""
+        """Delete the booking. The deletion goes on even if the caller is cancelled."""
         self._releasing = self._releasing or asyncio.create_task(self._release())
         await asyncio.shield(self._releasing)
 

@@ -138,7 +138,7 @@ class ElasticCluster(Cluster):
 
     @property
     def minimum(self) -> int:
-        """The nodes that it keeps even when they are idle."""
+        """The number of nodes that the cluster keeps even when they are idle."""
         return self._minimum
 
     @property
@@ -170,6 +170,7 @@ class ElasticCluster(Cluster):
         return super().adapt(Adaptive, **{"minimum": self._minimum} | kwargs | {"maximum": most})
 
     def close(self, timeout: float | None = None) -> Any:
+        """Close the cluster, and release its nodes."""
         closed = super().close(timeout)
         if not self.asynchronous:
             atexit.unregister(self.close)

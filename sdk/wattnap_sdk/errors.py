@@ -10,7 +10,7 @@ class BadInputError(WattnapError, ValueError):
 
 
 class MissingExtraError(WattnapError, ImportError):
-    """What was asked for needs Dask, which is not installed."""
+    """The feature needs Dask, which is not installed."""
 
 
 class ApiError(WattnapError):
@@ -35,15 +35,15 @@ class BookingError(WattnapError):
 
 
 class BookingRefusedError(BookingError):
-    """It is past the pool's limits, or names what does not exist."""
+    """The booking exceeds the pool's limits, or names a pool or device that does not exist."""
 
 
 class BookingLostError(BookingError):
-    """It expired or was deleted, so its nodes may be going to sleep."""
+    """The booking expired or was deleted, so its nodes may be going to sleep."""
 
 
 class BookingTimeoutError(BookingError, TimeoutError):
-    """It was not ready in time."""
+    """The booking was not ready in time."""
 
 
 class WorkerStartError(WattnapError):

@@ -25,7 +25,10 @@ _TOLERATED_SKEW_SECONDS = 3
 
 @dataclass(frozen=True)
 class Access:
-    """By default KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config."""
+    """The kubeconfig, context and namespace to use.
+
+    By default KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config.
+    """
 
     kubeconfig: str | Path | None = None
     context: str | None = None
@@ -34,6 +37,8 @@ class Access:
 
 
 class Api:
+    """A small asynchronous client for the API server, which retries passing errors."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         self._client: Any = None
@@ -42,6 +47,7 @@ class Api:
         self.host = ""
 
     async def connect(self) -> None:
+        """Load the credentials and create the client, unless that is done already."""
         if self._client:
             return
         settings, namespace = await self._load()
@@ -58,20 +64,25 @@ class Api:
             raise BadInputError(f"cannot load the cluster's certificates: {error}") from error
 
     async def close(self) -> None:
+        """Close the client's connections."""
         if self._client:
             await self._client.close()
 
     def now(self) -> float:
-        """The cluster's time. A lease stamped by a slow clock would be over at once."""
+        """Return the time by the cluster's clock.
+
+        A lease stamped by a slow local clock would be over at once.
+        """
         return time.time() + self._skew_seconds
 
     def path(self, group: str, plural: str, name: str = "") -> str:
+        """Return the path of an object, or of its collection, in the namespace."""
         return f"{group}/namespaces/{self.namespace}/{plural}/{name}".rstrip("/")
 
     async def request(
         self, method: str, path: str, body: Json | None = None, *, patience_seconds: float = 0
     ) -> Json:
-        """Tries again for that long while the error is one that may pass."""
+        """Send a request, and retry for `patience_seconds` while the error may pass."""
         deadline = time.monotonic() + patience_seconds
         while True:
             try:
@@ -84,7 +95,10 @@ class Api:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def create(self, collection: str, manifest: Json, patience_seconds: float) -> Json:
-        """For a name that nobody else uses, so that a conflict is our own earlier attempt."""
+        """Create an object whose name nobody else uses.
+
+        A conflict is then our own earlier attempt, and counts as success.
+        """
         try:
             return await self.request(
                 "POST", collection, manifest, patience_seconds=patience_seconds
@@ -95,7 +109,7 @@ class Api:
         return {}
 
     async def delete(self, path: str, patience_seconds: float) -> None:
-        """What it owns goes too."""
+        """Delete an object and its dependents. An object that is already gone is no error."""
         options = {"propagationPolicy": "Background"}
         try:
             await self.request("DELETE", path, options, patience_seconds=patience_seconds)

@@ -30,7 +30,10 @@ _CONFINED = {
 
 
 def tls_environment(security: Security) -> dict[str, str]:
-    """Dask takes a setting with a line break for the PEM text itself, and any other for a path."""
+    """Return the environment variables that give a worker its TLS key and certificates.
+
+    Dask takes a setting with a line break for the PEM text itself, and any other for a path.
+    """
     environment = {}
     for setting, attribute in _TLS_SETTINGS.items():
         value = getattr(security, attribute)
@@ -46,6 +49,8 @@ def tls_environment(security: Security) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class WorkerTemplate:
+    """The image and the settings from which each worker's Secret and Job are built."""
+
     image: str
     tls: Mapping[str, str] = field(repr=False)
     threads: int | None
@@ -53,10 +58,12 @@ class WorkerTemplate:
     pod: Json
 
     def secret(self, booking: AsyncBooking) -> Json:
+        """Return the Secret with the TLS settings for a booking's worker."""
         metadata = _metadata(booking, booking.name)
         return {"metadata": metadata, "immutable": True, "stringData": dict(self.tls)}
 
     def job(self, booking: AsyncBooking, name: str, scheduler_address: str) -> Json:
+        """Return the Job that runs one worker on the booking's node."""
         # With no nanny, the process and its pod end when the scheduler goes away.
         arguments = [scheduler_address, f"--name={booking.name}", "--no-nanny", "--no-dashboard"]
         arguments += ["--dashboard-address=127.0.0.1:0", "--death-timeout=60"]
@@ -87,7 +94,7 @@ class WorkerTemplate:
 
 
 def describe_pod(pod: Json) -> str:
-    """Why its worker is not there, as far as its status says."""
+    """Say why a pod's worker has not joined, as far as the pod's status tells."""
     status = pod.get("status", {})
     states = (s for each in status.get("containerStatuses", ()) for s in each["state"].values())
     unmet = (each for each in status.get("conditions", ()) if each["status"] == "False")

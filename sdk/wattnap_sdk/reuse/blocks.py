@@ -30,6 +30,8 @@ _WORKER_WAIT_SECONDS = 1800
 
 @dataclass(frozen=True)
 class Computed:
+    """One block's result, with the time it took and the worker that computed it."""
+
     result: Any
     cpu_seconds: float
     wall_seconds: float
@@ -57,7 +59,10 @@ _Tasks = list[tuple[list[int], "Future[dict[int, Computed]]"]]
 
 
 class Blocks:
-    """Each source is a value, a Dask collection such as a `delayed`, or a Future."""
+    """A job's blocks, placed on the workers of a Dask cluster.
+
+    Each source is a value, a Dask collection such as a `delayed`, or a Future.
+    """
 
     def __init__(
         self, client: Client, sources: Sequence[Any], break_even_seconds: float | None = None
@@ -79,9 +84,9 @@ class Blocks:
     def map(
         self, function: Callable[[Any, Any], Any], inputs: Mapping[int, Any], rounds_ahead: int = 1
     ) -> dict[int, Computed]:
-        """Calls `function(block, inputs[index])` for the blocks named.
+        """Call `function(block, inputs[index])` on the workers, for each index in `inputs`.
 
-        A worker that gets none is expected to stay idle for `rounds_ahead` rounds.
+        A worker that gets no block is expected to stay idle for `rounds_ahead` rounds.
         """
         began = time.perf_counter()
         done: dict[int, Computed] = {}

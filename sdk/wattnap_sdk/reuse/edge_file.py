@@ -24,7 +24,7 @@ _COLUMNS = [("source", "i8"), ("target", "i8"), ("weight", "f8")]
 
 
 def read_edges(path: Path) -> NDArray[np.void]:
-    """Records of `source` and `target`, and of `weight` if the file has a third column."""
+    """Read records of `source` and `target`, and of `weight` if the file has a third column."""
     try:
         parts = list(_batches(path))
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""What KMeans and PageRank share as scikit-learn estimators."""
+"""The base that KMeans and PageRank share as scikit-learn estimators."""
 
 from copy import copy
 from typing import Any, Self
@@ -11,6 +11,8 @@ from wattnap_sdk.reuse.rounds import Settings
 
 
 class ReusingEstimator(BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn estimator with the parameters that control result reuse."""
+
     max_iter: int
     tol: float
     reuse_threshold: float
@@ -42,8 +44,9 @@ class ReusingEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 def count_blocks(size_bytes: int) -> int:
-    """Up to 16 blocks of 2 MB or more, so that a task outweighs its scheduling; 64 MB at most.
+    """Choose the number of blocks for data of this size.
 
-    The machine plays no part, so a fit gives the same result everywhere.
+    There are up to 16 blocks of 2 MB or more, so that a task outweighs its scheduling, and a block
+    has 64 MB at most. The machine plays no part, so a fit gives the same result everywhere.
     """
     return max(1, min(16, size_bytes // 2**21), size_bytes // 2**26)

@@ -15,7 +15,7 @@ _FORM = "a link is (source, target) or (source, target, weight); numpy.column_st
 
 
 def to_graph(graph: Any, weighted: bool | None) -> tuple[Array, sparse.csr_array]:
-    """The vertices' ids, and the weights of the links between them."""
+    """Return the vertices' ids, and a matrix of the weights of the links between them."""
     if sparse.issparse(graph):
         return _from_matrix(graph, weighted)
     origin = "the edge list"

@@ -1,4 +1,4 @@
-"""What an algorithm supplies in order to run with result reuse."""
+"""The interface that an algorithm implements in order to run with result reuse."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -20,27 +20,37 @@ class IterativeJob(ABC, Generic[State, Result]):
 
     @abstractmethod
     def map(self, block: Any, inputs: Any, /) -> Result:
-        """The block's result. It depends on the arguments alone, and changes neither."""
+        """Compute one block's result. It must depend on the arguments alone, and change neither."""
 
     @abstractmethod
     def reduce(self, results: Sequence[Result], state: State, /) -> State:
-        """The next state. The results are in the blocks' order, and must be left unchanged."""
+        """Return the next state.
+
+        The results are in the blocks' order, and must be left unchanged.
+        """
 
     @abstractmethod
     def difference(self, stored: Any, current: Any, /) -> ArrayLike:
-        """How far each input has moved: 0 or more, as one number or one for each input."""
+        """Return how far each input has moved: 0 or more, as one number or one for each input."""
 
     def relevance(self, result: Result, /) -> ArrayLike:
-        """How much each input matters to the block that gave this result."""
+        """Return how much each input matters to the block that gave this result."""
         return 1.0
 
     def inputs(self, index: int, state: State, /) -> Any:
-        """The part of the state that a block reads. Only this is sent, stored and compared."""
+        """Return the part of the state that a block reads.
+
+        Only this is sent, stored and compared.
+        """
         return state
 
     def converged(self, before: State, after: State, /) -> bool:
+        """Return whether a round changed the state so little that the job may end.
+
+        By default no.
+        """
         return False
 
     def mismatch(self, stored: Any, current: Any, result: Result, /) -> float:
-        """The figure that has to stay below the threshold for `result` to be reused."""
+        """Return the figure that has to stay below the threshold for `result` to be reused."""
         return float(np.sum(np.multiply(self.relevance(result), self.difference(stored, current))))

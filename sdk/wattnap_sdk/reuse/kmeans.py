@@ -70,6 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Re
         self.break_even_seconds = break_even_seconds
 
     def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
+        """Find the clusters of X, and return the fitted estimator. `y` is ignored."""
         settings, runs = self._settings(), self._runs()
         check_count("n_clusters", self.n_clusters)
         random = check_random_state(self.random_state)
@@ -95,7 +96,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Re
         return self
 
     def predict(self, X: Any) -> Any:
-        """Each point's cluster. A Dask array gives a lazy Dask array."""
+        """Return each point's cluster. A Dask array gives a lazy Dask array."""
         rows = self._rows(X)
         if isinstance(rows, da.Array):
             meta = np.empty(0, np.int32)
@@ -103,7 +104,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Re
         return _predict(rows, self.cluster_centers_)
 
     def transform(self, X: Any) -> Any:
-        """Each point's distance to each centre. A Dask array gives a lazy Dask array."""
+        """Return each point's distance to each centre. A Dask array gives a lazy Dask array."""
         rows = self._rows(X)
         if isinstance(rows, da.Array):
             chunks = rows.chunks[0], (len(self.cluster_centers_),)
@@ -114,7 +115,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Re
         return _distances(rows, self.cluster_centers_)
 
     def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
-        """The opposite of the inertia of X."""
+        """Return the negative of the inertia of X, so that higher is better."""
         rows = self._rows(X)
         if isinstance(rows, da.Array):
             meta = np.empty(0, rows.dtype)

@@ -20,22 +20,26 @@ _SUM_ROWS = 20_000
 
 
 class Points(NamedTuple):
+    """One block of points, with their weights and squared norms."""
+
     rows: Array
     weights: Array
     squared_norms: Array
 
 
 def to_points(rows: Array, weights: Array) -> Points:
+    """Make a block from rows and their weights."""
     return Points(np.ascontiguousarray(rows), weights, squared_norms(rows))
 
 
 def squared_norms(rows: Array) -> Array:
+    """Return the squared length of each row."""
     norms: Array = np.einsum("ij,ij->i", rows, rows)
     return norms
 
 
 class Tally(NamedTuple):
-    """What a block adds to each cluster."""
+    """One block's contribution to each cluster."""
 
     sums: Array
     weights: Array
@@ -59,6 +63,7 @@ def _scores(rows: Array, centers: Array) -> Iterator[tuple[slice, Array]]:
 
 
 def nearest(rows: Array, centers: Array) -> Array:
+    """Return the index of each row's nearest centre."""
     labels = np.empty(len(rows), np.int32)
     for chunk, scores in _scores(rows, centers):
         labels[chunk] = scores.argmin(axis=1)
@@ -66,7 +71,7 @@ def nearest(rows: Array, centers: Array) -> Array:
 
 
 def label(points: Points, centers: Array) -> tuple[Array, float]:
-    """Each point's cluster, and the block's inertia."""
+    """Return each point's cluster, and the block's inertia."""
     labels, inertia = np.empty(len(points.rows), np.int32), 0.0
     for chunk, scores in _scores(points.rows, centers):
         labels[chunk] = scores.argmin(axis=1)
@@ -77,6 +82,7 @@ def label(points: Points, centers: Array) -> tuple[Array, float]:
 
 
 def tally(points: Points, centers: Array, *, with_margins: bool) -> Tally:
+    """Assign a block's points to their nearest centres, and sum them by cluster."""
     rows, weights, norms = points
     clusters = len(centers)
     labels, distances = np.empty(len(rows), np.intp), norms.copy()
@@ -118,16 +124,21 @@ def _sums(points: Points, labels: Array, clusters: int) -> Array:
 
 
 class Lloyd(IterativeJob[Array, Tally]):
-    """`limit` is the sum of the centres' squared shifts at which they count as converged."""
+    """Lloyd's algorithm, whose state is the centres.
+
+    `limit` is the sum of the centres' squared shifts at which they count as converged.
+    """
 
     def __init__(self, limit: float, reusing: bool) -> None:
         self._limit = limit
         self._reusing = reusing
 
     def map(self, points: Points, centers: Array, /) -> Tally:
+        """Sum one block's points by their nearest centre."""
         return tally(points, centers, with_margins=self._reusing)
 
     def reduce(self, tallies: Sequence[Tally], centers: Array, /) -> Array:
+        """Move each centre to the mean of its points, and seed any empty cluster anew."""
         sums = np.sum([each.sums for each in tallies], axis=0)
         weights = np.sum([each.weights for each in tallies], axis=0)
         if not weights.all():
@@ -137,16 +148,24 @@ class Lloyd(IterativeJob[Array, Tally]):
         return moved
 
     def converged(self, before: Array, after: Array, /) -> bool:
+        """Return whether the centres' squared shifts add up to no more than the limit."""
         return bool(squared_norms(after - before).sum() <= self._limit)
 
     def difference(self, stored: Array, current: Array, /) -> Array:
+        """Return each centre's squared shift, in units of the limit."""
         return squared_norms(current - stored) / self._limit
 
     def relevance(self, result: Tally, /) -> Array:
+        """Return each cluster's share of the block's weight."""
         shares: Array = result.weights / (result.weights.sum() or 1)
         return shares
 
     def mismatch(self, stored: Array, current: Array, result: Tally, /) -> float:
+        """Return the root mean square shift of the block's centres, relative to the limit.
+
+        It is infinite once a centre without points in the block may have come near enough to win
+        some.
+        """
         # A centre with none of the block's points has no relevance, yet it may be coming for them.
         approaching = squared_norms(current - stored) > result.margins**2
         if not self._limit or np.any(approaching & (result.weights == 0)):

@@ -16,7 +16,7 @@ from wattnap_sdk.errors import BadInputError
 
 @contextmanager
 def local_client(workers: int = 1, threads: int | None = None) -> Iterator[Client]:
-    """A cluster of threads, by default one for each core.
+    """Run a Dask cluster of threads during a `with` block, by default one for each core.
 
     NumPy and SciPy release the interpreter's lock, so threads lose little to processes. They start
     at once, share the blocks without a copy, and need no `if __name__` guard in a script.
@@ -42,7 +42,7 @@ def local_client(workers: int = 1, threads: int | None = None) -> Iterator[Clien
 
 @contextmanager
 def connect(client: Client | None) -> Iterator[Client]:
-    """The client given, else Dask's current one, else a local one for as long as it is needed."""
+    """Yield the client given, else Dask's current one, else a temporary local one."""
     with ExitStack() as stack:
         if client is None:
             try:

@@ -19,7 +19,7 @@ from wattnap_sdk.reuse.surfer import Surfer
 
 
 class PageRank(ReusingEstimator):
-    """With `reuse_threshold=0` it gives what `networkx.pagerank` gives for a DiGraph.
+    """PageRank as an estimator. With `reuse_threshold=0` it matches `networkx.pagerank`.
 
     alpha: the chance of following a link.
     tol: it stops once the ranks, which add up to 1, move by this much in all. NetworkX's `tol` is
@@ -60,7 +60,7 @@ class PageRank(ReusingEstimator):
         self.break_even_seconds = break_even_seconds
 
     def fit(self, graph: Any, y: object = None) -> Self:
-        """`graph` is (source, target) links, the path of a file of them, or a sparse matrix.
+        """Rank the vertices of (source, target) links, of a file of them, or of a sparse matrix.
 
         A matrix has a row for each source. A repeated link counts once, but its weights add up.
         """
@@ -88,7 +88,7 @@ class PageRank(ReusingEstimator):
         return self
 
     def top(self, count: int | None = None) -> dict[Any, float]:
-        """The rank of each vertex, highest first: of so many, or of all."""
+        """Return the `count` highest ranks by vertex, highest first, or by default all."""
         check_is_fitted(self)
         order = np.argsort(-self.ranks_, kind="stable")[:count]
         return dict(zip(self.vertices_[order].tolist(), self.ranks_[order].tolist(), strict=True))

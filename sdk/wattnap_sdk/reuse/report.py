@@ -1,4 +1,4 @@
-"""What a run computed and skipped, and the energy that this stands for.
+"""The work that a run computed and skipped, and the energy that this stands for.
 
 CPU seconds are measured, on the threads that did the work; Dask's own are left out. Energy is a
 model: a CPU second counts as a second of one busy node.
@@ -18,7 +18,10 @@ class Watts:
 
 @dataclass(frozen=True)
 class Energy:
-    """Skipped time is priced as idle, or as a sleep that is instant and free."""
+    """The modelled energy of a run, with and without reuse.
+
+    Skipped time is priced as idle, or as a sleep that is instant and free.
+    """
 
     without_reuse_joules: float
     idling_joules: float
@@ -26,6 +29,7 @@ class Energy:
 
     @classmethod
     def of(cls, cpu_seconds: float, without_reuse_seconds: float, watts: Watts) -> "Energy":
+        """Model the energy from the CPU seconds with reuse and without it."""
         spared_seconds = max(without_reuse_seconds - cpu_seconds, 0)
         return cls(
             watts.busy * without_reuse_seconds,
@@ -35,10 +39,12 @@ class Energy:
 
     @property
     def saved_idling_percent(self) -> float:
+        """The saving if nodes idle through the skipped time."""
         return self._saved_percent(self.idling_joules)
 
     @property
     def saved_sleeping_percent(self) -> float:
+        """The saving if nodes sleep through the skipped time."""
         return self._saved_percent(self.sleeping_joules)
 
     def _saved_percent(self, joules: float) -> float:
@@ -47,6 +53,8 @@ class Energy:
 
 @dataclass
 class ReuseReport:
+    """The counts and CPU times of a run: blocks computed and skipped, and workers released."""
+
     rounds: int = 0
     blocks_computed: int = 0
     blocks_skipped: int = 0
@@ -63,10 +71,14 @@ class ReuseReport:
 
     @property
     def cpu_seconds(self) -> float:
+        """The CPU time of mapping, reducing and matching together."""
         return self.map_seconds + self.reduce_seconds + self.match_seconds
 
     def energy(self, watts: Watts | None = None) -> Energy:
-        """Against as many rounds with no block skipped. An exact run may need fewer rounds."""
+        """Model the energy against as many rounds with no block skipped.
+
+        An exact run may need fewer rounds.
+        """
         without_reuse = self.map_seconds + self.reduce_seconds + self.skipped_seconds
         return Energy.of(self.cpu_seconds, without_reuse, watts or Watts())
 

@@ -1,4 +1,4 @@
-"""Which worker gets which block, and when an idle worker is let go. No I/O, and no clock."""
+"""Decides which worker gets which block, and when an idle worker is let go. No I/O, no clock."""
 
 import heapq
 from collections import Counter
@@ -17,30 +17,38 @@ class _Record:
 
 
 class Roster:
+    """The workers' speeds and idle times, by which blocks are assigned to them."""
+
     def __init__(self) -> None:
         self._workers: dict[str, _Record] = {}
 
     def update(self, threads: Mapping[str, int]) -> None:
-        """Takes note of the workers that there are now."""
+        """Replace the set of workers, and keep the records of those that remain."""
         self._workers = {
             worker: self._workers.get(worker) or _Record(count) for worker, count in threads.items()
         }
 
     def finished(self, worker: str, seconds: float) -> None:
+        """Count a finished task towards the worker's speed."""
         if record := self._workers.get(worker):
             record.tasks += 1
             record.task_seconds += seconds
 
     def round_ended(self, busy: Sequence[str], seconds: float) -> None:
+        """Add the round to each idle worker's idle time, and reset that of the busy ones."""
         for worker, record in self._workers.items():
             record.idle_seconds = 0 if worker in busy else record.idle_seconds + seconds
 
     @property
     def longest_idle_seconds(self) -> float:
+        """The longest time that any worker has now been idle."""
         return max((record.idle_seconds for record in self._workers.values()), default=0)
 
     def priorities(self) -> dict[str, float]:
-        """Tasks for each second of execution, halved on low power. A newcomer has the mean."""
+        """Return each worker's tasks per second of execution, halved while it is idle.
+
+        A new worker gets the mean.
+        """
         rates = {
             worker: record.tasks / record.task_seconds
             for worker, record in self._workers.items()
@@ -53,7 +61,10 @@ class Roster:
         }
 
     def assign(self, blocks: Sequence[int], homes: Mapping[int, str]) -> dict[str, list[int]]:
-        """Deals out the blocks. One stays at its home for as long as that worker's share allows."""
+        """Assign the blocks to workers.
+
+        A block stays at its home while that worker's share allows.
+        """
         shares = self._shares(len(blocks))
         plan: dict[str, list[int]] = {worker: [] for worker in shares}
         moving: list[int] = []
@@ -83,7 +94,7 @@ class Roster:
     def spare(
         self, busy: Sequence[str], ahead_seconds: float, break_even_seconds: float
     ) -> list[str]:
-        """The workers without a task whose idle spell, past and foreseen, pays for a sleep.
+        """Return the idle workers whose idle time, past and foreseen, pays for a sleep.
 
         The lowest priority comes first.
         """

@@ -24,6 +24,8 @@ from wattnap_sdk.reuse.store import ResultStore, Stored
 
 @dataclass(frozen=True)
 class Outcome(Generic[State]):
+    """The final state of an iterative job, with its rounds and its report."""
+
     state: State
     rounds: int
     converged: bool
@@ -32,6 +34,8 @@ class Outcome(Generic[State]):
 
 @dataclass(frozen=True)
 class Settings:
+    """The limits on the rounds and on reuse, as `iterate` describes them."""
+
     max_rounds: int
     reuse_threshold: float
     match_every: int
@@ -57,7 +61,7 @@ def iterate(
     break_even_seconds: float | None = None,
     on_round: Callable[[int, State], object] | None = None,
 ) -> Outcome[State]:
-    """Runs a job from `state` until it converges, or for `max_rounds`.
+    """Run a job from `state` until it converges, or for `max_rounds`.
 
     blocks: values, Dask collections such as `delayed`, or Futures.
     reuse_threshold: a block is reused while its mismatch is below this. 0 is exact.
@@ -84,6 +88,7 @@ def run_rounds(
     store: ResultStore | None = None,
     on_round: Callable[[int, State], object] | None = None,
 ) -> Outcome[State]:
+    """Run the rounds of `iterate` on blocks that are already on a cluster."""
     store = ResultStore() if store is None else store
     store.clear()
     report = blocks.report

@@ -19,6 +19,8 @@ from wattnap_sdk.reuse.lloyd import Array, Points, squared_norms, to_points
 
 @dataclass(frozen=True)
 class Samples:
+    """The centred points, whole and in blocks, with their weights, mean and variance."""
+
     centred: Any
     weights: Array
     mean: Array
@@ -27,12 +29,14 @@ class Samples:
     blocks: list[Any]
 
     def take(self, rows: Array, client: Client) -> Array:
+        """Return the centred points at these row numbers as a NumPy array."""
         if isinstance(self.centred, da.Array):
             return np.asarray(client.compute(self.centred[rows], sync=True))
         return np.asarray(self.centred[rows])
 
 
 def from_numpy(rows: Array, sample_weight: Any, n_blocks: int | None) -> Samples:
+    """Check and centre a NumPy array, and cut it into blocks."""
     weights = check_weights(sample_weight, len(rows), rows.dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = rows.mean(axis=0)
@@ -47,7 +51,10 @@ def from_numpy(rows: Array, sample_weight: Any, n_blocks: int | None) -> Samples
 
 
 def from_dask(rows: da.Array, sample_weight: Any, n_blocks: int | None, client: Client) -> Samples:
-    """Its chunks of rows are the blocks. The data stays on the workers."""
+    """Check and centre a Dask array, whose chunks of rows become the blocks.
+
+    The data stays on the workers.
+    """
     rows = client.persist(as_float_rows(rows))
     if np.isnan(rows.shape[0]):
         with client.as_current():
@@ -80,7 +87,7 @@ def from_dask(rows: da.Array, sample_weight: Any, n_blocks: int | None, client: 
 
 
 def as_float_rows(rows: da.Array) -> da.Array:
-    """Whole rows in each chunk, of float32 or float64."""
+    """Return the array as float32 or float64, with whole rows in each chunk."""
     if rows.ndim != 2 or not rows.shape[1] or rows.dtype.kind not in "biuf":
         raise BadInputError(
             f"X must hold numbers, with a row for each point; it is {rows.dtype}, of {rows.shape}"
@@ -90,6 +97,7 @@ def as_float_rows(rows: da.Array) -> da.Array:
 
 
 def check_weights(sample_weight: Any, count: int, dtype: np.dtype[Any]) -> Array:
+    """Return one weight for each point, or raise if they are negative, not finite or all 0."""
     weights = np.asarray(1 if sample_weight is None else sample_weight, dtype)
     if not weights.ndim:
         weights = np.full(count, weights)

@@ -9,7 +9,10 @@ from wattnap_sdk.reuse.checks import check_number
 
 
 class Sizing:
-    """Only a cluster with a break-even time is resized: its own, or one that the caller gave."""
+    """Shrinks and regrows a Dask cluster during a job.
+
+    Only a cluster with a break-even time is resized: its own, or one that the caller gave.
+    """
 
     def __init__(self, client: Client, break_even_seconds: float | None) -> None:
         if break_even_seconds is not None:
@@ -22,13 +25,17 @@ class Sizing:
 
     @property
     def break_even_seconds(self) -> float:
+        """The idle time that pays for releasing a worker, or infinity if it is not known."""
         seconds = self._given_seconds
         if seconds is None:
             seconds = getattr(self._client.cluster, "break_even_seconds", None)
         return math.inf if seconds is None else seconds
 
     def release(self, workers: Sequence[str], present: int) -> int:
-        """Dask first moves their blocks to the others. Returns how many have gone."""
+        """Retire workers, down to the cluster's minimum, and return how many have gone.
+
+        Dask first moves their blocks to the others.
+        """
         # One always stays to hold the blocks, and a cluster would book again what it must keep.
         workers = workers[: max(present - max(getattr(self._client.cluster, "minimum", 0), 1), 0)]
         if not workers:
@@ -43,7 +50,7 @@ class Sizing:
         return len(retired)
 
     def regain(self, tasks: int, threads: Mapping[str, int], round_seconds: float) -> None:
-        """Asks for released workers once tasks have queued for the break-even time.
+        """Ask for the released workers again once tasks have queued for the break-even time.
 
         It does not wait for them: they get tasks from the first round that finds them there.
         """

@@ -10,17 +10,21 @@ from wattnap_sdk.reuse.checks import check_number
 
 @dataclass(frozen=True)
 class Stored:
+    """A block's result, with the inputs and the CPU time that it took."""
+
     inputs: Any
     result: Any
     cpu_seconds: float
 
 
 class ResultStore:
-    """It lives in the caller's process, so that it outlasts the workers. It serves one run at once.
+    """Holds each block's latest result, up to `max_bytes`.
+
+    It lives in the caller's process, so that it outlasts the workers. It serves one run at once.
 
     A full store turns newcomers away. Rounds visit the blocks in a cycle, so evicting the oldest
-    would drop every result just before its use. Sizes are `dask.sizeof`'s, which sees into
-    arrays, tuples, lists and dicts, but not into other objects.
+    would drop every result just before its use. Sizes are `dask.sizeof`'s, which sees into arrays,
+    tuples, lists and dicts, but not into other objects.
     """
 
     def __init__(self, max_bytes: int = 2**30) -> None:
@@ -33,9 +37,11 @@ class ResultStore:
         return len(self._entries)
 
     def get(self, block: int) -> Stored | None:
+        """Return the block's stored result, or None."""
         return self._entries.get(block, (None, 0))[0]
 
     def put(self, block: int, stored: Stored) -> None:
+        """Replace the block's result, or just drop the old one if the new one does not fit."""
         self.used_bytes -= self._entries.pop(block, (None, 0))[1]
         size = sizeof(stored.inputs) + sizeof(stored.result)
         if self.used_bytes + size <= self.max_bytes:
@@ -43,6 +49,6 @@ class ResultStore:
             self.used_bytes += size
 
     def clear(self) -> None:
-        """The next round computes every block."""
+        """Drop every result, so that the next round computes every block."""
         self._entries.clear()
         self.used_bytes = 0

@@ -14,6 +14,8 @@ from wattnap_sdk.reuse.lloyd import Array
 
 
 class Surfer(IterativeJob[Array, Array]):
+    """PageRank's power iteration, whose state is the vector of ranks."""
+
     def __init__(self, links: sparse.csr_array, n_blocks: int, alpha: float, tol: float) -> None:
         self._alpha, self._tol = alpha, tol
         # Blocks of about as many links. A hub may hold those of several, and then there are fewer.
@@ -23,13 +25,16 @@ class Surfer(IterativeJob[Array, Array]):
         self.blocks = [_shares(links[span]) for span in self._spans]
 
     def inputs(self, index: int, ranks: Array, /) -> Array:
+        """Return the ranks of the vertices whose out-links the block holds."""
         return ranks[self._spans[index]]
 
     @staticmethod
     def map(shares: sparse.csr_array, ranks: Array, /) -> Array:
+        """Return the rank that flows along one block's links to each vertex."""
         return np.asarray(shares.T @ ranks)
 
     def reduce(self, flows: Sequence[Array], ranks: Array, /) -> Array:
+        """Add up the flows, damp them, and spread the remaining rank evenly."""
         ranks[:] = flows[0]
         for flow in flows[1:]:
             ranks += flow
@@ -39,10 +44,11 @@ class Surfer(IterativeJob[Array, Array]):
         return ranks
 
     def converged(self, before: Array, after: Array, /) -> bool:
+        """Return whether the ranks moved by no more than `tol` in all."""
         return bool(np.abs(after - before).sum() <= self._tol)
 
     def difference(self, stored: Array, current: Array, /) -> float:
-        """The share of the block's rank that has moved, in units of `tol`."""
+        """Return the share of the block's rank that has moved, in units of `tol`."""
         return float(np.abs(current - stored).sum() / (self._tol * stored.sum()))
 
 

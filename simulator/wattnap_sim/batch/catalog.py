@@ -19,6 +19,8 @@ class _Known:
 
 
 class Catalog:
+    """The blocks of a batch, which are numbered as tasks first refer to them."""
+
     def __init__(self, source: Source, machines: Sequence[Machine], step_seconds: int) -> None:
         self.blocks: list[Block] = []
         """Those that `read` has been asked for."""
@@ -84,7 +86,7 @@ class Catalog:
             self._add(entry.name, f"block-{number}", _Known(size, tuple(holders)))
 
     def read(self, at: Location, references: Sequence[str]) -> list[int]:
-        """The numbers in `blocks` of what DATASET, DATASET/BLOCK and DATASET/PATH stand for."""
+        """Return the indexes in `blocks` that DATASET, DATASET/BLOCK or DATASET/PATH refer to."""
         numbers: dict[int, None] = {}
         for reference in dict.fromkeys(references):
             if reference not in self._sets and reference not in self._known:

@@ -15,7 +15,7 @@ _Use = tuple[str, int, int, int, int]
 
 
 def violations(batch: Batch, plan: Plan) -> list[str]:
-    """Empty for a valid plan."""
+    """Return a message for each rule that the plan breaks, and none for a valid plan."""
     if malformed := list(_malformed(batch, plan)):
         return malformed
     ends = [run.start + task.steps for run, task in zip(plan.runs, batch.tasks, strict=True)]

@@ -1,4 +1,7 @@
-"""Which of a plan's suspended Jobs may start. It keeps no state: all is read from the Jobs."""
+"""Works out which of a plan's suspended Jobs may start.
+
+It keeps no state, and reads everything from the Jobs.
+"""
 
 import math
 from collections import Counter
@@ -21,6 +24,8 @@ FOLLOWS = "wattnap.io/follows"
 
 @dataclass
 class Progress:
+    """A plan's Jobs sorted by their state, with the time at which the next one is due."""
+
     due: list[str] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     running: list[str] = field(default_factory=list)
@@ -43,6 +48,7 @@ def _terms(job: Job) -> tuple[float, dict[str, int]]:
 
 
 def progress(jobs: Iterable[Job], now: float) -> Progress:
+    """Sort a plan's Jobs into due, waiting, running, complete, failed and blocked."""
     result, busy = Progress(), set()
     done, hopeful = Counter[str](), Counter[str]()
     # By planned start, every Job comes after all that it waits for.

@@ -27,7 +27,7 @@ Json = dict[str, Any]
 
 
 def exportable(file: BatchFile) -> KubernetesSpec:
-    """Refuses a file that lacks what its manifests need."""
+    """Return the file's `kubernetes` section, or raise if it lacks something the manifests need."""
     target = file.source.spec.kubernetes
     if target is None:
         raise file.source.error(("kubernetes",), "is required for --manifests, with name and pool")
@@ -39,7 +39,10 @@ def exportable(file: BatchFile) -> KubernetesSpec:
 
 
 def manifests(file: BatchFile, plan: Plan, start: float) -> list[Json]:
-    """`start` is the plan's time 0, in seconds since the epoch."""
+    """Build the Bookings and the suspended Jobs that carry out a plan.
+
+    `start` is the plan's time 0, in seconds since the epoch.
+    """
     batch, target = file.batch, exportable(file)
 
     def when(step: int) -> str | None:
@@ -94,6 +97,8 @@ def _fill(template: Json, batch: Batch, task: Task, node: str) -> None:
 
 
 def as_yaml(items: list[Json]) -> str:
+    """Write the manifests as YAML, quoting each string that could be read as another type."""
+
     class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
         pass
 

@@ -18,6 +18,8 @@ _MAX_DEPTH = 8
 
 @dataclass(frozen=True)
 class Hardware:
+    """The machines and network links of a batch, with each machine's power profile."""
+
     machines: tuple[Machine, ...]
     links: tuple[Link, ...]
     profiles: tuple[Profile, ...]
@@ -25,6 +27,7 @@ class Hardware:
 
 
 def read_hardware(source: Source) -> Hardware:
+    """Build the machines and links that a batch file describes."""
     spec, links = source.spec, list[Link]()
     if sum(entry.count or 1 for entry in spec.machines) > MAX_MACHINES:
         raise source.error(("machines",), f"are more than {MAX_MACHINES:,}")

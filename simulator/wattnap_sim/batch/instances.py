@@ -62,7 +62,10 @@ class _Mix:
 
 
 def paper_instance(scenario: int, seed: int, *, shuffled: bool = True) -> Batch:
-    """If not `shuffled`, the same jobs are submitted in Table 2's order, the smallest first."""
+    """Generate a batch for one of the paper's six scenarios.
+
+    If not `shuffled`, the same jobs are submitted in Table 2's order, the smallest first.
+    """
     rng = random.Random(f"{scenario}/{seed}")
     job_counts, machine_counts = SCENARIOS[scenario]
     sizes = [size for size, count in zip(JOB_SIZES, job_counts, strict=True) for _ in range(count)]
@@ -76,8 +79,11 @@ def paper_instance(scenario: int, seed: int, *, shuffled: bool = True) -> Batch:
 
 
 def large_instance(tasks: int, machines: int, seed: int, *, varied: bool = False) -> Batch:
-    """Racks of 20 with three replicas of each block, and the paper's machines and jobs. Or varied
-    jobs: of 5 to 200 tasks, with up to 30 steps each, and either phase the longer."""
+    """Generate a large batch of the paper's machines and jobs, in racks of 20.
+
+    Each block has three replicas. With `varied`, jobs have 5 to 200 tasks of up to 30 steps each,
+    and either phase may be the longer.
+    """
     rng = random.Random(f"large/{seed}")
     sizes, left = [], tasks
     while left:

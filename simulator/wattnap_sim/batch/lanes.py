@@ -9,7 +9,7 @@ Lane = tuple[int, Slot, int]
 
 
 def lanes(batch: Batch, plan: Plan) -> dict[Lane, list[int]]:
-    """The slots that are used, in order, each with its tasks in order of time."""
+    """Assign each task to a slot, and return each used slot's tasks in order of time."""
     free_at: defaultdict[tuple[int, Slot], list[int]] = defaultdict(list)
     found: defaultdict[Lane, list[int]] = defaultdict(list)
     for index in sorted(range(len(batch.tasks)), key=lambda index: plan.runs[index].start):

@@ -9,11 +9,15 @@ from enum import IntEnum, StrEnum
 
 
 class Slot(IntEnum):
+    """The type of slot that a task takes on a machine."""
+
     MAP = 0
     REDUCE = 1
 
 
 class Objective(StrEnum):
+    """The quantity that a solver minimises: the sum of completion times, or energy."""
+
     COMPLETION = "completion"
     """The sum of the jobs' completion times, in steps."""
     ENERGY = "energy"
@@ -22,6 +26,8 @@ class Objective(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """A network link, whose bandwidth the shuffles and copies across it share."""
+
     name: str
     """That of the machine or switch at its lower end."""
     bandwidth: int
@@ -30,6 +36,8 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """A machine's capacities, its links, and its draw above that of being off."""
+
     name: str
     slots: tuple[int, int]
     """By Slot."""
@@ -47,6 +55,8 @@ class Machine:
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """A block of input data, with the machines that hold it at the start."""
+
     name: str
     size: int
     holders: tuple[int, ...]
@@ -55,6 +65,8 @@ class Block:
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """One map or reduce task: its demands, its input blocks and the tasks that it waits for."""
+
     name: str
     group: str
     """JOB/GROUP: the entry of the file that it comes from."""
@@ -73,6 +85,8 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
+    """A planning problem: the machines, the network, the data and the tasks."""
+
     machines: tuple[Machine, ...]
     jobs: tuple[str, ...]
     """In order of submission, but none before one that it waits for."""
@@ -87,13 +101,18 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """The machine and the start time that a plan gives to one task."""
+
     machine: int
     start: int
 
 
 @dataclass(frozen=True, slots=True)
 class Copy:
-    """A block's migration. It takes the target's disk from `start` until it is dropped."""
+    """The copying of a block to another machine.
+
+    The copy takes the target's disk from `start` until it is dropped.
+    """
 
     block: int
     source: int
@@ -104,6 +123,8 @@ class Copy:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """A schedule of every task and copy, with the completion times and the energy that result."""
+
     runs: tuple[Run, ...]
     """By task."""
     copies: tuple[Copy, ...]
@@ -116,6 +137,8 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """A solver's plan, with its value and a lower bound on the value of any plan."""
+
     plan: Plan
     objective: Objective
     value: float

@@ -20,6 +20,7 @@ def _colour(job: int, slot: Slot) -> str:
 
 
 def page(batch: Batch, answer: Answer, solver: str, title: str) -> str:
+    """Render the plan's summary and its Gantt chart as an HTML page."""
     verdict, *lines = summary(batch, answer, solver)
     keys = [(_colour(job, Slot.REDUCE), name) for job, name in enumerate(batch.jobs)]
     keys = keys if len(keys) <= _MAX_LEGEND else []

@@ -1,4 +1,4 @@
-"""The way in: runs a solver, bounds its plan, and has the checker pass it."""
+"""The entry point of planning: runs a solver, computes a lower bound, and checks the plan."""
 
 import math
 import time
@@ -18,13 +18,15 @@ from wattnap_sim.batch.solvers.shape import Shape
 
 
 class Solver(StrEnum):
+    """The algorithms that `wattnap plan --solver` chooses from."""
+
     LOCFIRST = "locfirst"
     BEST = "best"
     EXACT = "exact"
 
 
 class NoPlanError(BadInputError):
-    """None exists, or the solver found none. The message says which."""
+    """No plan exists, or the solver found none. The message says which."""
 
 
 def make_plan(
@@ -35,7 +37,10 @@ def make_plan(
     seed: int = 0,
     seconds: float = 60,
 ) -> Answer:
-    """Every task must fit some machine. The first plan is finished even after `seconds`."""
+    """Plan a batch with the given solver, or raise NoPlanError.
+
+    Every task must fit some machine. The first plan is finished even after `seconds`.
+    """
     stop_at, shape = time.monotonic() + seconds, Shape(batch)
     _refuse_impossible_deadline(shape)
     if solver is Solver.EXACT:
@@ -64,7 +69,7 @@ def make_plan(
 
 
 def gap_percent(value: float, bound: float) -> float:
-    """How far a value is above a bound."""
+    """Return by how many percent a value exceeds its lower bound."""
     return 100 * (value - bound) / (bound or value or 1)
 
 

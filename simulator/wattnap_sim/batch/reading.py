@@ -26,6 +26,8 @@ from wattnap_sim.batch.spec import (
 
 @dataclass(frozen=True)
 class BatchFile:
+    """A batch together with the file it came from, which exporting needs."""
+
     batch: Batch
     source: Source
     profiles: tuple[Profile, ...]
@@ -37,7 +39,10 @@ class BatchFile:
 def read_batch(
     path: Path, others: Sequence[Path] = (), deadline_seconds: float | None = None
 ) -> BatchFile:
-    """`others` hold PowerProfiles and Datasets. `deadline_seconds` replaces the file's."""
+    """Read and validate a batch file.
+
+    `others` hold PowerProfiles and Datasets. `deadline_seconds` replaces the file's.
+    """
     source = read_source(path, others)
     spec, hardware = source.spec, read_hardware(source)
     durations = (math.ceil(seconds(group.duration)) for job in spec.jobs for group in job.tasks)

@@ -20,22 +20,26 @@ _MAX_PROBLEMS = 20
 
 @dataclass(frozen=True)
 class Source:
+    """A parsed batch file, which can name the line of a field in an error."""
+
     file: str
     node: YamlNode
     spec: BatchSpec
     resources: list[Resource]
 
     def error(self, location: Location, cause: str) -> BadInputError:
+        """Return an error that names the file, the line and the field."""
         line = self.node.line_of(location)
         return BadInputError(str(Problem(self.file, line, cause, field_path(location))))
 
     def unknown(
         self, location: Location, what: str, name: str, known: Iterable[str]
     ) -> BadInputError:
+        """Return the error for a name that refers to nothing, with a suggestion."""
         return self.error(location, f"there is no {what} {name[:253]!r}{suggestion(name, known)}")
 
     def numbered(self, location: Location, names: Sequence[str]) -> dict[str, int]:
-        """The position of each name of a list, in which none may be twice."""
+        """Return the position of each name in a list, and refuse a name that is listed twice."""
         positions: dict[str, int] = {}
         for position, name in enumerate(names):
             if positions.setdefault(name, position) != position:
@@ -45,7 +49,7 @@ class Source:
     def in_order(
         self, location: Location, key: str, names: Sequence[str], waits: Sequence[Sequence[str]]
     ) -> list[int]:
-        """A list's positions, each after those that its `key` names, else as written."""
+        """Return a list's positions, each after the entries that its `key` names, else as written."""
         positions, graph = self.numbered(location, names), {}
         for position, wanted in enumerate(waits):
             for name in wanted:
@@ -84,6 +88,7 @@ class _Documents(Manifests):
 
 
 def read_source(path: Path, others: Sequence[Path] = ()) -> Source:
+    """Parse a batch file and the manifests beside it, or raise with their problems."""
     documents = _Documents()
     documents.add_file(path)
     documents.raise_problems()
@@ -111,7 +116,7 @@ def read_source(path: Path, others: Sequence[Path] = ()) -> Source:
 
 
 def expand(name: str, count: int | None, width: int = 1) -> list[str]:
-    """The names that an entry stands for."""
+    """Return the numbered names that an entry with a `count` stands for, or else its name."""
     if count is None:
         return [name]
     return [f"{name}-{number:0{width}}" for number in range(1, count + 1)]

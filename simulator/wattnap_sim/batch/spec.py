@@ -24,7 +24,10 @@ _RATE = r"([0-9]{1,15}(?:\.[0-9]{1,6})?) ?(?:([kKMGT])(i?))?(bit/s|b/s|bps|B/s)"
 
 
 def bytes_per_second(rate: object) -> int:
-    """A bare number is refused: half of its readers would take it for bits."""
+    """Parse a rate such as 10Gbit/s or 100MB/s.
+
+    A bare number is refused, because half of its readers would take it for bits.
+    """
     if not isinstance(rate, str) or not (match := re.fullmatch(_RATE, rate)):
         raise ValueError("must be a rate with its unit, such as 10Gbit/s or 100MB/s")
     number, prefix, binary, unit = match.groups()
@@ -92,12 +95,16 @@ Template = Annotated[dict[str, Any], AfterValidator(_check_template)]
 
 
 class SwitchSpec(Model):
+    """A network switch, and its link to the switch above it."""
+
     name: Name
     uplink: Name | None = None
     bandwidth: Rate | None = None
 
 
 class MachineSpec(Model):
+    """One machine, or `count` equal machines."""
+
     name: Annotated[Name, Field(max_length=180)]
     count: int | None = Field(None, ge=1, le=MAX_MACHINES)
     map_slots: int = Field(ge=0, le=1024)
@@ -111,11 +118,15 @@ class MachineSpec(Model):
 
 
 class BlockEntry(Model):
+    """A named block, and the machines that hold it."""
+
     name: str = Field(max_length=253, pattern="^[^,]+$")
     nodes: list[Name]
 
 
 class DatasetEntry(Model):
+    """A data set whose blocks are either listed or generated from a count."""
+
     name: Name
     block_size: Size = "128Mi"
     blocks: list[BlockEntry] | None = Field(None, min_length=1)
@@ -124,6 +135,8 @@ class DatasetEntry(Model):
 
 
 class GroupSpec(Model):
+    """A group of equal map or reduce tasks within a job."""
+
     name: Label | None = None
     type: Literal["map", "reduce"]
     count: int | None = Field(None, ge=1, le=MAX_TASKS)
@@ -137,6 +150,8 @@ class GroupSpec(Model):
 
 
 class JobSpec(Model):
+    """One job, or `count` equal jobs."""
+
     name: Label
     count: int | None = Field(None, ge=1, le=MAX_TASKS)
     after: Names = []
@@ -144,6 +159,8 @@ class JobSpec(Model):
 
 
 class KubernetesSpec(Model):
+    """The pool, namespace and pod template for the manifests that `--manifests` writes."""
+
     name: Label
     namespace: Label = "default"
     pool: Name
@@ -151,6 +168,8 @@ class KubernetesSpec(Model):
 
 
 class BatchSpec(Model):
+    """The top level of a batch file."""
+
     step: Length | None = None
     deadline: Length | None = None
     copy_bandwidth: Rate = "100MB/s"

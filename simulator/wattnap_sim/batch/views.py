@@ -26,6 +26,7 @@ def _kwh(joules: float) -> str:
 
 
 def as_json(batch: Batch, answer: Answer, solver: str) -> dict[str, Any]:
+    """Return the answer as `wattnap plan -o json` prints it."""
     plan, step, hosts = answer.plan, batch.step_seconds, batch.machines
     energy = answer.objective is Objective.ENERGY
     scale = 1 / JOULES_PER_KWH if energy else step
@@ -78,7 +79,7 @@ def as_json(batch: Batch, answer: Answer, solver: str) -> dict[str, Any]:
 
 
 def summary(batch: Batch, answer: Answer, solver: str) -> list[str]:
-    """The first line is the objective, with its gap."""
+    """Describe the answer in a few lines. The first gives the objective and its gap."""
     plan = answer.plan
     if answer.objective is Objective.ENERGY:
         verdict, bound = f"Energy: {_kwh(answer.value)}", _kwh(answer.bound)
@@ -109,6 +110,7 @@ def summary(batch: Batch, answer: Answer, solver: str) -> list[str]:
 
 
 def job_rows(batch: Batch, plan: Plan) -> tuple[tuple[str, ...], Rows]:
+    """Return the headings and rows of a table of the jobs, in order of completion."""
     members: list[list[int]] = [[] for _ in batch.jobs]
     for index, task in enumerate(batch.tasks):
         members[task.job].append(index)
@@ -126,6 +128,7 @@ def job_rows(batch: Batch, plan: Plan) -> tuple[tuple[str, ...], Rows]:
 
 
 def task_rows(batch: Batch, plan: Plan) -> tuple[tuple[str, ...], Rows]:
+    """Return the headings and rows of a table of the tasks, in order of start."""
     rows: Rows = []
     for task, run in sorted(zip(batch.tasks, plan.runs, strict=True), key=lambda x: x[1].start):
         copied = sum(run.machine not in batch.blocks[block].holders for block in task.blocks)
@@ -136,7 +139,10 @@ def task_rows(batch: Batch, plan: Plan) -> tuple[tuple[str, ...], Rows]:
 
 
 def gantt(batch: Batch, plan: Plan, width: int) -> Text:
-    """A row for each slot. A task is its job's letter, and then a line for as long as it runs."""
+    """Draw a Gantt chart for a terminal, with a row for each slot.
+
+    A task is its job's letter, and then a line for as long as it runs.
+    """
     rows, total = list(lanes(batch, plan).items()), max(plan.completions)
     labels = [f"{batch.machines[m].name[-30:]} {slot.name.lower()}" for (m, slot, _), _ in rows]
     margin = max(map(len, labels)) + 2

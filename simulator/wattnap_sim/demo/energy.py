@@ -10,11 +10,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Reading:
+    """One machine's watts, and whether it was running at the time."""
+
     watts: float
     running: bool
 
 
 class Ledger:
+    """The energy used so far, beside the energy that always-on would have used."""
+
     def __init__(self, idle_watts: Mapping[str, float]) -> None:
         self.joules = 0.0
         self.always_on_joules = 0.0
@@ -25,9 +29,11 @@ class Ledger:
 
     @property
     def saved_percent(self) -> float:
+        """The share of the always-on energy that was saved."""
         return 100 * (1 - self.joules / self.always_on_joules) if self.always_on_joules else 0.0
 
     def add(self, seconds: float, readings: Mapping[str, Reading]) -> None:
+        """Integrate up to a new set of readings, by the trapezoidal rule."""
         watts = sum(reading.watts for reading in readings.values())
         always_on_watts = sum(
             reading.watts if reading.running else self._idle_watts[name]

@@ -7,6 +7,8 @@ from rich.text import Text
 
 
 class Summary(msgspec.Struct, frozen=True, rename="camel"):
+    """The figures that the demo ends with."""
+
     nodes: int
     duration_seconds: float
     energy_kwh: float
@@ -25,9 +27,11 @@ class Summary(msgspec.Struct, frozen=True, rename="camel"):
     evictions: int = 0
 
     def as_json(self) -> object:
+        """Return the figures as `wattnap demo -o json` prints them."""
         return msgspec.to_builtins(self)
 
     def render(self) -> RenderableType:
+        """Lay out the saving and the figures behind it for a terminal."""
         energy = f"{1000 * self.energy_kwh:.2f} Wh, against {1000 * self.always_on_kwh:.2f} Wh"
         pods = f"{self.pods_completed} of {self.pods_submitted} pods completed"
         facts = Table.grid(padding=(0, 2))

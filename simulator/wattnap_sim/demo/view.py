@@ -26,6 +26,8 @@ _LEVELS = "▁▂▃▄▅▆▇█"
 
 @dataclass(frozen=True)
 class NodeRow:
+    """One node's row in the live view."""
+
     name: str
     phase: str
     pods: int
@@ -35,6 +37,8 @@ class NodeRow:
 
 @dataclass(frozen=True)
 class Frame:
+    """The state of the demo at one moment."""
+
     seconds: float
     nodes: tuple[NodeRow, ...]
     pending: int
@@ -44,21 +48,26 @@ class Frame:
 
     @property
     def watts(self) -> float:
+        """The draw of all nodes together."""
         return sum(node.watts for node in self.nodes)
 
     @property
     def pods(self) -> str:
+        """The counts of pending, running and completed pods, as text."""
         running = sum(node.pods for node in self.nodes)
         return f"{self.pending} pending, {running} running, {self.completed} completed"
 
 
 class Dashboard:
+    """The live view for a terminal, which remembers the history of the draw."""
+
     def __init__(self) -> None:
         self._peak_watts = 1.0
         self._second = -1
         self._history: deque[tuple[float, float]] = deque(maxlen=_HISTORY_WIDTH)
 
     def draw(self, frame: Frame) -> RenderableType:
+        """Add the frame to the history, and return the view to show."""
         self._peak_watts = max(self._peak_watts, *(node.watts for node in frame.nodes))
         if int(frame.seconds) > self._second:
             self._second = int(frame.seconds)
@@ -100,7 +109,7 @@ class Dashboard:
 
 
 class Log:
-    """At most a line a second, and none while nothing changes."""
+    """The view for a pipe: at most a line a second, and none while nothing changes."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -108,6 +117,7 @@ class Log:
         self._second = -1
 
     def show(self, frame: Frame) -> None:
+        """Print the frame if phases or pod counts changed and this second has no line yet."""
         phases = Counter(node.phase.lower() for node in frame.nodes)
         nodes = ", ".join(f"{count} {phase}" for phase, count in sorted(phases.items()))
         state = f"nodes: {nodes}; pods: {frame.pods}"

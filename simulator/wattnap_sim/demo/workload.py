@@ -1,4 +1,4 @@
-"""What the demo applies to the lab: resident software, one policy, one pool, and Jobs in waves."""
+"""The objects that the demo applies: resident software, a policy, a pool, and Jobs in waves."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,15 @@ LENGTH_SECONDS = 58
 
 @dataclass(frozen=True)
 class Wave:
+    """A batch of pods that the demo submits at a set time."""
+
     name: str
     at_seconds: float
     pods: int
     run_seconds: int
 
     def job(self) -> Json:
+        """Return the manifest of the Job that runs this wave."""
         # Two such pods fit on a lab node.
         resources = {"requests": {"cpu": "3500m", "memory": "8Gi"}}
         template = {

@@ -27,6 +27,8 @@ _SAVE_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Attachment:
+    """The machines that `lab attach` adds, and the address on which their BMCs listen."""
+
     machines: Sequence[MachineSpec]
     namespace: str
     host: str
@@ -45,7 +47,10 @@ class Attachment:
 
 
 async def attach(client: Client, wanted: Attachment, on_ready: Callable[[str], None]) -> None:
-    """Run until SIGTERM or SIGINT. `on_ready` gets the base URL of the BMCs."""
+    """Add the machines to the cluster and run them until SIGTERM or SIGINT.
+
+    `on_ready` gets the base URL of the BMCs.
+    """
     running = asyncio.create_task(_run(client, wanted, on_ready))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)

@@ -36,6 +36,8 @@ _AUDIT_POLICY = {
 
 
 class ControlPlane:
+    """Starts the control plane's four processes and keeps them running."""
+
     def __init__(self, directory: LabDirectory, tools: Path, nodes: int) -> None:
         self._directory = directory
         self._runtime = _THRIFTY if nodes <= _MOST_THRIFTY_NODES else {}
@@ -58,13 +60,14 @@ class ControlPlane:
         (directory.private / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
 
     def session(self) -> aiohttp.ClientSession:
-        """An administrator's session, made without the slow import of `kubernetes`."""
+        """Return an administrator's HTTP session, made without the slow import of `kubernetes`."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self._directory.tls(), limit=64),
             headers={"Authorization": f"Bearer {self.token}", "User-Agent": "wattnap-lab"},
         )
 
     async def start(self, client: Client, tasks: asyncio.TaskGroup) -> None:
+        """Start etcd and the API server, and once they are ready the controllers and the scheduler."""
         tasks.create_task(self._keep("etcd", *self._etcd_flags()))
         tasks.create_task(self._keep("kube-apiserver", *self._api_server_flags()))
         await wait_for(client, "/readyz")
@@ -137,6 +140,7 @@ class ControlPlane:
 
 
 async def wait_for(client: Client, path: str) -> None:
+    """Wait until the API server answers a GET of the path without an error."""
     while True:
         try:
             async with client.open("GET", path):

@@ -31,7 +31,7 @@ _LOOK_SECONDS = 0.2
 
 
 def worker_command(words: list[str]) -> list[str]:
-    """Raises ValueError for a pod's command that is anything but the SDK's."""
+    """Return the local command for a worker pod, or raise ValueError if it is not the SDK's."""
     if words[:2] != ["dask", "worker"] or not _SCHEDULER.fullmatch("".join(words[2:3])):
         raise ValueError("its command is not `dask worker tls://127.0.0.1:PORT`")
     if other := next((word for word in words[3:] if not _OPTION.fullmatch(word)), None):
@@ -46,6 +46,7 @@ async def run_worker(
     client: Client,
     inherited: dict[str, str],
 ) -> None:
+    """Run a pod's Dask worker as a local process, and report its exit in the pod's status."""
     if handle.pod.container.container_id:
         await handle.report_exit(137, "The worker ended with its machine.")
         return

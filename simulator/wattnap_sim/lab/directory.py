@@ -1,4 +1,4 @@
-"""A lab's directory: what is in it, who may use it, and how the lab in it is ended."""
+"""A lab's directory: its files, its lock, and how the lab in it is stopped."""
 
 import base64
 import fcntl
@@ -25,7 +25,7 @@ _STOP_SECONDS = 15
 
 
 class Request(msgspec.Struct):
-    """What the supervisor is to start."""
+    """The settings that the supervisor starts a lab with."""
 
     tools: str
     machines: list[MachineSpec]
@@ -36,7 +36,7 @@ class Request(msgspec.Struct):
 
 
 class Access(msgspec.Struct):
-    """How to reach a lab that is ready."""
+    """The addresses and the token of a lab that is ready."""
 
     server: str
     token: str
@@ -45,6 +45,8 @@ class Access(msgspec.Struct):
 
 
 class LabDirectory:
+    """The paths inside a lab's directory, and the processes recorded there."""
+
     def __init__(self, path: Path) -> None:
         self.path = Path(path).expanduser().resolve()
         self.kubeconfig = self.path / "kubeconfig"
@@ -58,14 +60,19 @@ class LabDirectory:
 
     @property
     def is_lab(self) -> bool:
+        """Whether the directory has the marker file of a lab."""
         return (self.path / _MARKER).is_file()
 
     @property
     def running(self) -> bool:
+        """Whether any of the lab's processes is alive."""
         return any(process.alive for process in self.processes.recorded())
 
     def claim(self) -> IO[str]:
-        """Empty the directory of an earlier lab. It is ours while the returned file is open."""
+        """Lock the directory and clear out an earlier lab.
+
+        The lock holds while the returned file is open.
+        """
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             ours = {_MARKER, "kubeconfig", *_FOLDERS} if self.is_lab else set()
@@ -93,7 +100,7 @@ class LabDirectory:
         return lock
 
     def stop(self) -> bool:
-        """End the lab's processes, and say whether there were any. The logs stay."""
+        """End the lab's processes, and return whether there were any. The logs stay."""
         if not self.is_lab:
             return False
         was_running = self.running
@@ -109,11 +116,13 @@ class LabDirectory:
         return was_running
 
     def tls(self) -> ssl.SSLContext:
+        """Return a TLS context that trusts the lab's certificate authority."""
         return ssl.create_default_context(cafile=self.ca)
 
     def write_kubeconfig(
         self, path: Path, server: str, token: str, namespace: str = "default"
     ) -> None:
+        """Write a kubeconfig for the lab that only this user can read."""
         authority = base64.b64encode(self.ca.read_bytes()).decode()
         cluster = {"server": server, "certificate-authority-data": authority}
         context = {"cluster": "lab", "user": "lab", "namespace": namespace}
@@ -129,7 +138,7 @@ class LabDirectory:
         path.write_text(json.dumps(config, indent=2))
 
     def write_wrappers(self, tools: Path) -> None:
-        """bin/kubectl and bin/helm, which see this lab and none of the user's settings."""
+        """Write bin/kubectl and bin/helm, which see this lab and none of the user's settings."""
         home = self.private / "clients"
         settings = {
             "KUBECONFIG": self.kubeconfig,

@@ -33,6 +33,8 @@ _TIMEOUT_SECONDS = 60
 
 
 class Lab:
+    """A handle on the lab in a directory. `Lab.up` starts a new one."""
+
     def __init__(self, dir: Path) -> None:
         """Open the lab that runs in a directory."""
         self._directory = LabDirectory(dir)
@@ -74,6 +76,7 @@ class Lab:
         return cls(directory.path)
 
     def down(self) -> None:
+        """Stop all of the lab's processes. The logs stay."""
         self._connections.clear()
         self._directory.stop()
 
@@ -86,14 +89,17 @@ class Lab:
     def kubectl(
         self, *args: str | Path, stdin: str | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
+        """Run kubectl against the lab, and return the finished process with its output."""
         return self._run("kubectl", args, stdin, check)
 
     def helm(
         self, *args: str | Path, stdin: str | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
+        """Run helm against the lab, and return the finished process with its output."""
         return self._run("helm", args, stdin, check)
 
     def apply(self, *manifests: Json) -> None:
+        """Apply the manifests with `kubectl apply`."""
         items = {"apiVersion": "v1", "kind": "List", "items": manifests}
         self.kubectl("apply", "-f", "-", stdin=json.dumps(items))
 
@@ -113,10 +119,11 @@ class Lab:
         return result
 
     def machines(self) -> dict[str, MachineReport]:
+        """Return each machine's true state, by name."""
         return msgspec.json.decode(self._control("GET", "/machines"), type=dict[str, MachineReport])
 
     def record(self) -> list[Entry]:
-        """The hardware's own log, oldest first."""
+        """Return the hardware's own log, oldest entry first."""
         return msgspec.json.decode(self._control("GET", "/record"), type=list[Entry])
 
     def set_faults(self, node: str, **faults: object) -> None:
@@ -128,15 +135,15 @@ class Lab:
         self._control("POST", f"/machines/{quote(node, safe='')}/button", {"on": on, "hard": hard})
 
     def outlet(self, name: str) -> Json:
-        """A PowerDevice's `http`, for a machine's outlet or, by any other name, for equipment."""
+        """Return a PowerDevice's `http` for a machine's outlet or, by any other name, equipment's."""
         return outlet(name, self._hardware_url)
 
     def outlets(self) -> dict[str, bool]:
-        """Whether each outlet is on."""
+        """Return whether each outlet is on."""
         return msgspec.json.decode(self._control("GET", "/outlets"), type=dict[str, bool])
 
     def host(self, node: str) -> Json:
-        """A PowerDevice's `ssh` and `wakeOnLAN` for the machine. It applies the Secret for SSH."""
+        """Apply the Secret for SSH, and return a PowerDevice's `ssh` and `wakeOnLAN` for the node."""
         reply = self._control("POST", f"/machines/{quote(node, safe='')}/host")
         drivers = msgspec.json.decode(reply, type=Json)
         metadata = {"name": SSH_SECRET, "namespace": NAMESPACE}
@@ -146,19 +153,21 @@ class Lab:
         return drivers
 
     def bmc_url(self, node: str) -> str:
+        """Return the base URL of the node's Redfish service."""
         return f"{self._hardware_url}/{node}"
 
     @property
     def operator_url(self) -> str:
-        """Where the operator serves its probes and metrics. A new pod has a new one."""
+        """The URL of the operator's probes and metrics, which changes with each new pod."""
         return self._process("operator").url
 
     def operator_log(self) -> str:
-        """The output of every operator pod so far."""
+        """Return the output of every operator pod so far."""
         logs = sorted(self._directory.logs.glob("pod-operator-*.log"), key=os.path.getmtime)
         return "".join(log.read_text(errors="replace") for log in logs)
 
     def kill_operator(self) -> None:
+        """Send SIGKILL to the operator, which then restarts."""
         self.kill("operator")
 
     def kill(self, role: str) -> None:
@@ -168,7 +177,7 @@ class Lab:
         process.wait(_TIMEOUT_SECONDS)
 
     def processes(self, role: str) -> list[Process]:
-        """Those of a role that are running."""
+        """Return the running processes that have the role."""
         return [process for process in self._directory.processes.recorded(role) if process.alive]
 
     def _process(self, role: str) -> Process:

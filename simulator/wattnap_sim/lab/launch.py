@@ -17,6 +17,7 @@ from wattnap_sim.lab.processes import Process
 def launch(
     directory: LabDirectory, request: Request, lock: IO[str], progress: Callable[[str], object]
 ) -> None:
+    """Start the supervisor, and relay its progress until the lab is ready."""
     directory.request.write_bytes(msgspec.json.encode(request))
     with directory.processes.log("supervisor").open("ab") as log:
         # -P: a checkout's operator/ or a user's files must not shadow Python's own modules.

@@ -11,7 +11,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 
 def write_pki(directory: Path) -> None:
-    """Writes ca.crt, accounts.key, and server.crt and server.key for 127.0.0.1."""
+    """Write ca.crt, accounts.key, and server.crt and server.key for 127.0.0.1."""
     ca_key, server_key, accounts_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
     issuer, now = x509.Name.from_rfc4514_string("CN=Wattnap lab"), datetime.now(UTC)
 

@@ -30,10 +30,12 @@ class Process(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, pid: int, role: str = "", url: str = "") -> "Process":
+        """Record the identity of a running process."""
         return cls(pid, psutil.Process(pid).create_time(), psutil.boot_time(), role, url)
 
     @property
     def alive(self) -> bool:
+        """Whether this same process still runs, and not another with its id."""
         try:
             process = psutil.Process(self.pid)
             # A zombie's other threads may still be closing its files and ports.
@@ -46,33 +48,37 @@ class Process(msgspec.Struct, frozen=True):
         return min(abs(drift), abs(drift - (psutil.boot_time() - self.booted_at))) < 0.005
 
     def send(self, number: signal.Signals) -> None:
+        """Send a signal to the process, if it is still alive."""
         if self.alive:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, number)
 
     def wait(self, timeout_seconds: float) -> None:
+        """Wait until the process ends or the timeout passes."""
         deadline = time.monotonic() + timeout_seconds
         while self.alive and time.monotonic() < deadline:
             time.sleep(0.02)
 
 
 class Processes:
-    """The records, one file each, and the logs."""
+    """A lab's processes on disk: one record and one log for each."""
 
     def __init__(self, records: Path, logs: Path) -> None:
         self._records = records
         self._logs = logs
 
     def log(self, name: str) -> Path:
+        """Return the path of a process's log."""
         return self._logs / f"{name}.log"
 
     def add(self, name: str, process: Process) -> None:
+        """Write a process's record atomically."""
         draft = self._records / f"{name}.draft"
         draft.write_bytes(msgspec.json.encode(process))
         draft.replace(self._records / f"{name}.json")
 
     def recorded(self, role: str | None = None) -> list[Process]:
-        """Oldest first. Some may have ended."""
+        """Return the recorded processes, oldest first. Some may have ended."""
         found = []
         for path in self._records.glob("*.json"):
             with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
@@ -80,6 +86,7 @@ class Processes:
         return sorted((p for p in found if role in (None, p.role)), key=lambda p: p.started_at)
 
     def forget(self, name: str) -> None:
+        """Delete a process's record, if there is one."""
         (self._records / f"{name}.json").unlink(missing_ok=True)
 
     @contextlib.asynccontextmanager
@@ -106,12 +113,13 @@ class Processes:
             await child.wait()
 
     def failure(self, name: str, what: str) -> str:
-        """A message that quotes the end of a child's log, and names the log."""
+        """Return an error message that names a child's log and quotes its end."""
         tail = self.log(name).read_text(errors="replace").strip().splitlines()[-5:]
         return "\n  ".join((f"{what}; its log is {self.log(name)}", *tail))
 
 
 def free_port() -> int:
+    """Return a free loopback port that this process has not handed out before."""
     while True:
         port = random.SystemRandom().choice(_PORTS)
         with socket.socket() as probe, contextlib.suppress(OSError):

@@ -44,6 +44,8 @@ class _Launch:
 
 
 class PodRunner:
+    """The kubelets' runtime for the pods that run as real local processes."""
+
     def __init__(self, directory: LabDirectory, client: Client) -> None:
         self._directory = directory
         self._client = client

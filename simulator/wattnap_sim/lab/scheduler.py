@@ -16,7 +16,7 @@ from wattnap_sim.lab.processes import free_port
 async def scheduler_commands(
     directory: LabDirectory, client: Client, pod: Json, kubeconfig: Path, port: int
 ) -> tuple[list[str], list[str]]:
-    """The scheduler's command, and that of the stand-in for the Service that it calls."""
+    """Return the scheduler's command, and that of the stand-in for the Service that it calls."""
     try:
         name = pod["spec"]["volumes"][0]["configMap"]["name"]
         source = await client.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{name}")

@@ -41,6 +41,8 @@ _VALUES = {
 
 
 class Supervisor:
+    """Brings a lab up step by step, and keeps its processes running."""
+
     def __init__(self, directory: LabDirectory) -> None:
         self._directory = directory
         self._request = msgspec.json.decode(directory.request.read_bytes(), type=Request)
@@ -49,7 +51,7 @@ class Supervisor:
         self._ready = False
 
     async def run(self) -> None:
-        """Runs until it is cancelled, or its owner dies."""
+        """Start the lab, and run it until cancelled or until its owner dies."""
         self._directory.write_wrappers(self._tools)
         plane = ControlPlane(self._directory, self._tools, len(self._request.machines))
         async with (

@@ -23,7 +23,7 @@ _PLATFORMS = {
 
 
 def ensure_tools() -> Path:
-    """The directory that holds etcd, kube-apiserver, kubectl, helm and the rest."""
+    """Return the directory with etcd, kube-apiserver, kubectl and helm, installed on first use."""
     kubernetes = _version("WATTNAP_LAB_KUBERNETES", "1.34")
     helm = _version("WATTNAP_LAB_HELM", "4")
     specs = [
@@ -36,7 +36,10 @@ def ensure_tools() -> Path:
 
 
 def ensure_prometheus() -> Path:
-    """The directory that holds prometheus. conda-forge's package has no promtool."""
+    """Return the directory with prometheus, installed on first use.
+
+    conda-forge's package has no promtool.
+    """
     return _ensure("prometheus", ["prometheus"])
 
 

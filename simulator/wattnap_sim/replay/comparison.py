@@ -24,6 +24,8 @@ _DAY_SECONDS = 86400
 
 @dataclass(frozen=True)
 class Entry:
+    """One policy's outcome, with its saving and added wait against always-on."""
+
     candidate: Candidate
     outcome: Outcome
     saved_percent: float
@@ -34,6 +36,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The outcomes of several policies on one scenario, and their baseline."""
+
     scenario: Scenario
     baseline: Baseline
     entries: Sequence[Entry]
@@ -41,7 +45,7 @@ class Comparison:
 
     @property
     def best(self) -> Entry:
-        """The least energy within the wait that the user accepts, or else the least wait."""
+        """The entry with the least energy within the accepted wait, or else with the least wait."""
         return min(
             self.entries,
             key=lambda e: (max(e.added_wait_seconds, self.max_wait_seconds), e.outcome.energy_kwh),
@@ -49,10 +53,12 @@ class Comparison:
 
     @property
     def days(self) -> float:
+        """The length of the replayed span in days."""
         return (self.scenario.end - self.scenario.begin) / _DAY_SECONDS
 
     @property
     def title(self) -> str:
+        """One line that names the log, its jobs, its nodes and its span."""
         s = self.scenario
         span = f"{self.days:.3g} days" if self.days >= 2 else f"{self.days * 24:.3g} hours"
         since = f" from {self.moment(s.begin):%Y-%m-%d}" if s.trace.dated else ""
@@ -60,6 +66,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        """One sentence that says which policy is recommended, and why."""
         best, limit = self.best, f"{self.max_wait_seconds:g} s"
         if best.added_wait_seconds > self.max_wait_seconds:
             return (
@@ -69,6 +76,7 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
+        """The caveats to show under the table, such as skipped rows."""
         notes = self._cautions()
         if counts := "; ".join(f"{why}: {n:,}" for why, n in self.scenario.skipped.most_common()):
             notes.insert(0, f"Rows skipped in the whole log, for {counts}.")
@@ -95,13 +103,15 @@ class Comparison:
         return list(dict.fromkeys(notes))
 
     def gain_tables(self) -> dict[str, list[tuple[str, ...]]]:
+        """Return the rows of the energy, cost and CO2 tables, by title."""
         return gain_tables([(e.candidate.name, e.gains) for e in self.entries])
 
     def moment(self, time: float) -> datetime:
+        """Convert a time of the replay to a datetime in the log's zone."""
         return datetime.fromtimestamp(time, ZoneInfo(self.scenario.trace.time_zone))
 
     def rows(self) -> list[tuple[str, ...]]:
-        """Under HEADINGS."""
+        """Return the table's rows under HEADINGS: always-on, each policy, and the ideal."""
         always_on, ideal = self.baseline.always_on.energy_kwh, self.baseline.ideal_kwh
         kwh = ",.1f" if always_on >= 100 else ".4g"
         policies = [
@@ -123,6 +133,7 @@ class Comparison:
         ]
 
     def as_json(self) -> dict[str, Any]:
+        """Return the comparison as `wattnap simulate -o json` prints it."""
         scenario, always_on = self.scenario, self.baseline.always_on
         return {
             "trace": {"name": scenario.trace.name, "format": scenario.trace.format},
@@ -169,6 +180,8 @@ def compare(
     max_wait_seconds: float = 60,
     progress: Progress = lambda *_: None,
 ) -> Comparison:
+    """Replay the baseline and each candidate policy on the scenario."""
+
     def without(name: str, plain: Scenario, policy: Policy, what: str) -> Outcome:
         return replay(plain, policy, _reporting(progress, f"{name} without {what}", plain))
 

@@ -47,6 +47,8 @@ _STALLED_SECONDS = 32 * 86400
 
 @dataclass(frozen=True)
 class Outcome:
+    """The energy, waits and wakes of one replay."""
+
     energy_kwh: float
     waits: Sequence[float]
     """In seconds, for each of the scenario's tasks."""
@@ -62,19 +64,24 @@ class Outcome:
 
     @property
     def mean_wait_seconds(self) -> float:
+        """The mean wait of the jobs, or 0 if there were none."""
         return math.fsum(self.waits) / len(self.waits) if self.waits else 0
 
     @property
     def wakes(self) -> int:
+        """The number of wakes of all nodes together."""
         return sum(self.wakes_by_node.values())
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """The always-on run and the ideal energy, against which policies are measured."""
+
     always_on: Outcome
     ideal_kwh: float
 
     def added_wait_seconds(self, outcome: Outcome) -> float:
+        """Return how much longer the outcome's mean wait is than that of always-on."""
         return outcome.mean_wait_seconds - self.always_on.mean_wait_seconds
 
 
@@ -138,7 +145,7 @@ def replay(
     watcher: Watcher | None = None,
     switches: Switches | None = None,
 ) -> Outcome:
-    """One PoolPolicy governs every pool of the scenario."""
+    """Replay a scenario under a policy. A single PoolPolicy applies to every pool."""
     if isinstance(policy, PoolPolicy):
         policy = {machine.pool: policy for machine in scenario.machines if machine.pool}
     world = _World(scenario, policy)
@@ -193,7 +200,7 @@ def replay(
 
 
 def baseline(scenario: Scenario) -> Baseline:
-    """The run with every node always on, and the ideal. Neither defers a job."""
+    """Replay with every node always on, and compute the ideal. Neither defers a job."""
     scenario = replace(scenario, settings=replace(scenario.settings, slack_seconds=0))
     always_on, ideal_kwh = _always_on(scenario)
     if scenario.settings.steering is not Steering.EXTENDER:

@@ -20,6 +20,8 @@ from wattnap_sim.replay.traces.trace import GPU, MAX_NODES, Machine, Trace, unif
 
 @dataclass(frozen=True)
 class Size:
+    """The number and size of the nodes, as far as the flags give them."""
+
     nodes: int | None = None
     cpus: int | None = None
     memory_bytes: int = 0
@@ -30,7 +32,7 @@ class Size:
 def machines_for(
     trace: Trace, size: Size, resources: Sequence[Resource], profile: str | None = None
 ) -> list[Machine]:
-    """What it had to assume is added to the trace's notes."""
+    """Return the machines to replay on, and add any assumptions to the trace's notes."""
     listed = trace.machines
     if listed and size != Size():
         raise BadInputError(

@@ -18,6 +18,8 @@ from wattnap_sim.replay.scenario import Scenario, Task
 
 
 class FlexibleJobs(Jobs):
+    """A job queue that gates each arriving job until `defer` releases it."""
+
     def __init__(
         self, scenario: Scenario, cluster: Cluster, scheduler: Scheduler, policy: Policy
     ) -> None:
@@ -34,10 +36,12 @@ class FlexibleJobs(Jobs):
         self._timetable = Timetable()
 
     def next_change(self) -> float:
+        """Return the next time that a job arrives, ends or may be released."""
         news = self._published_at if self._gated else math.inf
         return min(super().next_change(), self._timetable.requeue_time, news)
 
     def advance(self, now: float) -> None:
+        """Process the arrivals and ends up to `now`, and release the jobs whose time has come."""
         super().advance(now)
         if now >= self._published_at:
             known = {name: each.known(now) for name, each in self._scenario.series.items()}
@@ -63,6 +67,7 @@ class FlexibleJobs(Jobs):
         self.expected = [each for each in timetable.expected if each.at > now]
 
     def finish(self) -> None:
+        """Count each job's wait from its release, since deferral is not a wait."""
         uids = [task.work.uid for task in self._scenario.tasks]
         self.releases = array("d", (self._released[uid] for uid in uids))
         self.waits = array("d", (self._started[uid] - self._released[uid] for uid in uids))

@@ -23,6 +23,8 @@ GAIN_HEADINGS = ("Policy", "Always on", "With it", "Saved by sleeping", "by rule
 
 @dataclass(frozen=True)
 class Gain:
+    """One measure, such as energy or cost, totalled as the policy's features are added."""
+
     measure: str
     """energy, cost or co2."""
     unit: str
@@ -35,12 +37,14 @@ class Gain:
 
     @property
     def title(self) -> str:
+        """The title of this measure's table."""
         by = f", by the schedule {self.schedule}" if self.schedule else ""
         part = ", where it has values" if self.unpriced_kwh else ""
         return f"{_TITLES[self.measure]} in {self.unit}{by}{part}"
 
     @property
     def figures(self) -> dict[str, float]:
+        """The totals and the saving of each feature, by their JSON names."""
         return {
             "alwaysOn": self.always_on,
             "total": self.total,
@@ -50,6 +54,7 @@ class Gain:
         }
 
     def as_json(self) -> dict[str, object]:
+        """Return the rounded figures with their unit and schedule."""
         figures = self.figures | ({"unpricedKwh": self.unpriced_kwh} if self.schedule else {})
         named = {"unit": self.unit} | ({"schedule": self.schedule} if self.schedule else {})
         return {**named, **{key: round(value, 6) + 0.0 for key, value in figures.items()}}
@@ -62,7 +67,11 @@ def gains(
     outcome: Outcome,
     run: Callable[[Scenario, Policy, str], Outcome],
 ) -> list[Gain]:
-    """`run` replays, and is told what was taken away. Without rules or slack it is not called."""
+    """Split a policy's savings into those of sleeping, rules and deferral.
+
+    `run` replays, and is told which feature was taken away. Without rules or slack it is not
+    called.
+    """
     plain = replace(scenario, settings=replace(scenario.settings, slack_seconds=0))
     undeferred = run(plain, policy, "deferral") if scenario.settings.slack_seconds else outcome
     unruled = {name: structs.replace(each, rules=None) for name, each in policy.items()}
@@ -90,6 +99,7 @@ def gains(
 def caveats(
     scenario: Scenario, name: str, policy: Policy, always_on: Outcome, outcome: Outcome
 ) -> Iterator[str]:
+    """Yield notes on measures that were not counted, and on work pushed past the run's end."""
     first = next(iter(policy.values()))
     signals = {key: each.whole for key, each in scenario.series.items()}
     for kind, measure in _MEASURES.items():
@@ -115,7 +125,10 @@ def _node_seconds(scenario: Scenario, outcome: Outcome) -> float:
 
 
 def gain_tables(named: Sequence[tuple[str, Sequence[Gain]]]) -> dict[str, list[tuple[str, ...]]]:
-    """Rows under GAIN_HEADINGS, by the table's title. Policies may bill by unlike schedules."""
+    """Return the rows under GAIN_HEADINGS, by the table's title.
+
+    Policies that bill by different schedules get different tables.
+    """
     tables: dict[str, list[tuple[str, ...]]] = {}
     for measure in _TITLES:
         for name, gain in ((n, g) for n, each in named for g in each if g.measure == measure):

@@ -21,6 +21,7 @@ class Gaps:
         self.saved_joules = 0.0
 
     def note(self, now: float, busy: Mapping[Kind, int]) -> None:
+        """Take note of how many nodes of each kind are busy, and count the gaps that end."""
         now = min(now, self._end)
         for kind, since in self._since.items():
             idle = len(kind.machines) - busy[kind]
@@ -32,7 +33,7 @@ class Gaps:
                 del since[idle:]
 
     def close(self) -> None:
-        """The gaps that are open at the end need no boot."""
+        """Count the gaps that are still open at the end, which need no boot."""
         for kind, since in self._since.items():
             profile = replace(kind.machines[0].truth, boot_seconds=0)
             self.saved_joules += sum(_saving(profile, self._end - t) for t in since)

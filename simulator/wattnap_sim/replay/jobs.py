@@ -22,6 +22,8 @@ _Binding = tuple[list[Node], PodView, int]
 
 
 class Jobs:
+    """The job queue of a replay, which starts jobs in order as nodes have room."""
+
     def __init__(self, scenario: Scenario, cluster: Cluster, scheduler: Scheduler) -> None:
         self._cluster, self._scheduler = cluster, scheduler
         self._logged_speed = scenario.settings.logged_speed
@@ -41,15 +43,18 @@ class Jobs:
         """These two are for planning flexible jobs within the rules."""
 
     def finish(self) -> None:
-        """Called once every job has started."""
+        """Settle the waits, once every job has started. Only FlexibleJobs needs to."""
 
     def next_change(self) -> float:
+        """Return the next time that a job arrives or ends."""
         return min(self._coming[0].arrival if self._coming else math.inf, self._running.next_time)
 
     def next_submission(self) -> float:
+        """Return the next time that a queued job is announced to the core."""
         return self._unannounced[0].submitted_at if self._unannounced else math.inf
 
     def advance(self, now: float) -> None:
+        """Process submissions, ends and arrivals up to `now`, and start the jobs that fit."""
         events, coming, unannounced = self.events, self._coming, self._unannounced
         while unannounced and unannounced[0].submitted_at <= now:
             work = unannounced.popleft()
@@ -66,7 +71,10 @@ class Jobs:
             self._pending = None
 
     def pending(self) -> list[PodView]:
-        """The head of the queue, as far as it would fill every node. The rest can wake nothing."""
+        """Return the pods at the head of the queue, up to as many as would fill every node.
+
+        The rest could wake no further node.
+        """
         if self._pending is None:
             self._pending, nodes = [], 0.0
             for task, pods in self._waiting:

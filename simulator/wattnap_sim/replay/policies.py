@@ -29,6 +29,8 @@ _NO_LIMITS = PoolSpec.model_validate(
 
 @dataclass(frozen=True)
 class Candidate:
+    """A policy to replay, with the YAML that would apply it to a cluster."""
+
     name: str
     policy: Policy
     manifest: str
@@ -36,7 +38,7 @@ class Candidate:
 
 
 def read_resources(paths: Sequence[Path]) -> list[Resource]:
-    """With the built-in policies, if the files have none."""
+    """Read the manifests, and add the built-in policies if the files have none."""
     manifests = read_manifests(paths)
     manifests.problems += conflicts(manifests.resources)
     manifests.raise_problems()
@@ -48,6 +50,7 @@ def read_resources(paths: Sequence[Path]) -> list[Resource]:
 
 
 def choose(resources: Sequence[Resource], names: Sequence[str]) -> list[Resource]:
+    """Return the named EnergyPolicies, or all of them if none is named."""
     policies = {r.name: r for r in resources if isinstance(r.spec, PolicySpec)}
     for name in names:
         if name not in policies:
@@ -57,7 +60,7 @@ def choose(resources: Sequence[Resource], names: Sequence[str]) -> list[Resource
 
 
 def candidate(resource: Resource, resources: Sequence[Resource], scenario: Scenario) -> Candidate:
-    """The policy governs every pool, and is enforced whatever a pool's mode."""
+    """Prepare an EnergyPolicy for a replay. It is enforced on every pool, whatever its mode."""
     spec = resource.spec
     assert isinstance(spec, PolicySpec)
     require_schedules(resource, resources)

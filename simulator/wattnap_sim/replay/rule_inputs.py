@@ -1,4 +1,4 @@
-"""What rules read in a replay: the values published so far, and each pool's energy this month."""
+"""The inputs of rules in a replay: the values published so far, and each pool's monthly energy."""
 
 import math
 
@@ -11,6 +11,8 @@ from wattnap_sim.replay.scenario import Scenario
 
 
 class RuleInputs:
+    """Keeps the published signals and each pool's kWh this month up to date."""
+
     def __init__(self, scenario: Scenario, policy: Policy, cluster: Cluster) -> None:
         ruled = {name: each.rules for name, each in policy.items() if each.rules}
         conditions = [rule.when for rules in ruled.values() for rule in rules.each]
@@ -29,8 +31,11 @@ class RuleInputs:
         self.next_news = scenario.begin if self._series else math.inf
 
     def advance(self, now: float) -> None:
-        """Call it before anything changes at `now`: the machines have drawn as they do since the
-        last call."""
+        """Bring the signals and the monthly energy up to `now`.
+
+        Call it before anything changes at `now`: it assumes that the draw has held since the last
+        call.
+        """
         if now >= self.next_news:
             known = {name: each.known(now) for name, each in self._series.items()}
             self.signals = {name: signal for name, (signal, _) in known.items()}

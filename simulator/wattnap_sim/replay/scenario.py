@@ -20,17 +20,23 @@ from wattnap_sim.replay.traces.trace import Job, Machine, Trace
 
 
 class Arrivals(StrEnum):
+    """The logged time at which a job begins to want nodes."""
+
     START = "start"
     SUBMIT = "submit"
 
 
 class Steering(StrEnum):
+    """The way in which pods are steered: by the scheduler extender, or by soft taints."""
+
     EXTENDER = "extender"
     TAINTS = "taints"
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of a replay that do not depend on the policy."""
+
     whole_nodes: bool = False
     train_seconds: float = 0
     run_seconds: float = math.inf
@@ -59,6 +65,8 @@ class Task(Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True)
 class Scenario:
+    """The jobs, machines and time span of a replay, ready for any policy."""
+
     trace: Trace
     machines: Sequence[Machine]
     kinds: Sequence[Kind]
@@ -77,7 +85,10 @@ class Scenario:
 
     @cached_property
     def history(self) -> list[WorkEvent]:
-        """The training span as logged. The run starts empty, so what still runs ends with it."""
+        """The job events of the training span, as logged.
+
+        The run starts empty, so jobs that still run end with the span.
+        """
         events = [
             WorkEvent(work.submitted_at, Stage.QUEUED, work)
             for work in self.queued
@@ -92,6 +103,7 @@ class Scenario:
 
 
 def prepare(trace: Trace, machines: Sequence[Machine], settings: Settings) -> Scenario:
+    """Fit a trace to the machines, and split its jobs into training and run."""
     shaper = Shaper(machines, trace.jobs, settings.whole_nodes)
     at_submit = settings.arrivals is Arrivals.SUBMIT
     fitting = [job for job in trace.jobs if shaper.shape(job)]
@@ -139,12 +151,14 @@ def prepare(trace: Trace, machines: Sequence[Machine], settings: Settings) -> Sc
 
 
 def with_datasets(scenario: Scenario, resources: Sequence[Resource]) -> Scenario:
+    """Return the scenario with the blocks of the Datasets among the resources."""
     return replace(scenario, data=read_catalog(resources, scenario.trace, scenario.machines))
 
 
 def with_schedules(
     scenario: Scenario, resources: Sequence[Resource], *, shift: bool = False
 ) -> Scenario:
+    """Return the scenario with the values of the EnergySchedules among the resources."""
     trace, span = scenario.trace, (scenario.begin, scenario.end)
     series = read_series(resources, *span, trace.time_zone, trace.notes, shift=shift)
     if scenario.settings.slack_seconds and not series:

@@ -1,4 +1,4 @@
-"""Has WDPM learn from a trace, so that a live pool need not start without a history."""
+"""Trains WDPM on a trace, so that a live pool need not start without a history."""
 
 import math
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _WEEK_SECONDS = 7 * 86400
 
 @dataclass(frozen=True)
 class Seeding:
+    """The state that WDPM learned from a trace, with its fit and the counts of jobs."""
+
     state: dict[str, Any]
     fit: dict[str, Any]
     jobs: int
@@ -28,7 +30,10 @@ class Seeding:
 def learn_from(
     trace: Trace, machines: Sequence[Machine], policy: PoolPolicy, whole_nodes: bool, now: float
 ) -> Seeding:
-    """Jobs are measured in the pool's `machines`. What it assumed is added to the trace's notes."""
+    """Train WDPM on a trace whose jobs are measured in the pool's `machines`.
+
+    Any assumptions are added to the trace's notes.
+    """
     scenario = prepare(trace, machines, Settings(whole_nodes))
     shift = 0.0
     if not trace.dated:

@@ -19,13 +19,15 @@ _LAST_DATE = 2.5e11
 
 @dataclass(frozen=True)
 class Series:
+    """All values of a schedule, with the times at which they are published."""
+
     whole: Signal
     """In the log's time. Bills are worked out from this, and no decision sees it."""
     editions: Sequence[tuple[float, float]] = ()
     """When values were published, and up to what time. Without any, all are known at once."""
 
     def known(self, now: float) -> tuple[Signal, float]:
-        """What was known, and when more will be."""
+        """Return the values published by `now`, and the time of the next publication."""
         whole = self.whole
         if not self.editions:
             return whole, math.inf
@@ -37,7 +39,7 @@ class Series:
 
 
 def day_ahead(signal: Signal, shift_seconds: float = 0, shifted_zone: str | None = None) -> Series:
-    """Each day's values appear at 13:00 on the day before, in the signal's zone."""
+    """Publish each day's values at 13:00 on the day before, in the signal's zone."""
     zone = ZoneInfo(signal.time_zone)
     first = datetime.fromtimestamp(signal.starts[0], zone).date()
 
@@ -54,7 +56,10 @@ def day_ahead(signal: Signal, shift_seconds: float = 0, shifted_zone: str | None
 
 
 def shift_onto(signal: Signal, begin: float, time_zone: str) -> float:
-    """Brings the signal's first week under the log's, weekday on weekday and hour on hour."""
+    """Return the shift in seconds that lays the signal's first week under the log's.
+
+    Weekday falls on weekday, and hour on hour.
+    """
     offsets = [
         (datetime.fromtimestamp(at, ZoneInfo(zone)).utcoffset() or timedelta()).total_seconds()
         for at, zone in ((signal.starts[0], signal.time_zone), (begin, time_zone))
@@ -72,7 +77,10 @@ def read_series(
     *,
     shift: bool = False,
 ) -> Mapping[str, Series]:
-    """With `shift`, the log is laid on a series that has no value for its dates."""
+    """Return the values of each EnergySchedule for the replayed span, by name.
+
+    With `shift`, the log is laid on a series that has no value for its dates.
+    """
     found, apart = {}, 0.0
     for resource in resources:
         spec, name = resource.spec, resource.name

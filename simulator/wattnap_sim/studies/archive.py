@@ -27,6 +27,8 @@ NOTE = (
 
 @dataclass(frozen=True)
 class Log:
+    """One log of the archive, with the size of the machine that it ran on."""
+
     name: str
     file: str
     nodes: int
@@ -35,13 +37,16 @@ class Log:
     def scenario(
         self, trace: Trace, train_seconds: float, run_seconds: float, *, queue: bool = True
     ) -> Scenario:
+        """Prepare a replay of the trace on the log's machine, with jobs taking whole nodes."""
         settings = Settings(True, train_seconds, run_seconds, queue=queue)
         return prepare(trace, uniform_machines(self.nodes, self.cpus, ASSUMED_PROFILE), settings)
 
     def read(self, data: Path | None) -> Trace:
+        """Read the log from the `--data` directory."""
         return read_trace(self.path(data))
 
     def path(self, data: Path | None) -> Path:
+        """Find the log in the `--data` directory, or raise an error that says where to get it."""
         for folder in (data, data / "swf") if data else ():
             for path in (folder / f"{self.file}.gz", folder / self.file):
                 if path.is_file():
@@ -63,7 +68,10 @@ OTHER_LOGS = (
 
 
 def choose_logs(names: Sequence[str], among: Sequence[Log], data: Path | None) -> list[Log]:
-    """By default the paper's. A missing file is named now, not after minutes of replays."""
+    """Return the named logs, by default the paper's.
+
+    A missing file is named now, not after minutes of replays.
+    """
     known = {log.name: log for log in among}
     for name in names:
         if name.lower() not in known:
@@ -75,5 +83,5 @@ def choose_logs(names: Sequence[str], among: Sequence[Log], data: Path | None) -
 
 
 def policy_for(trace: Trace, **sleep: str) -> PoolPolicy:
-    """A policy with these fields of `sleep` and the defaults of the rest, on an unlimited pool."""
+    """Return a policy for an unlimited pool, with these fields of `sleep` and other defaults."""
     return PoolPolicy(to_sleep(SleepSpec.model_validate(sleep)), zone=ZoneInfo(trace.time_zone))

@@ -22,6 +22,8 @@ _OFF_WATTS = 5.8
 
 @dataclass(frozen=True)
 class Generation:
+    """One server model, with its SPECpower throughput and load curve."""
+
     name: str
     threads: int
     ssj_ops: int
@@ -29,12 +31,13 @@ class Generation:
 
     @property
     def profile(self) -> Profile:
+        """The model's power profile for a replay, with assumed boot and shutdown times."""
         idle, half, busy = self.curve[::5]
         speed = self.ssj_ops / self.threads
         return Profile(_OFF_WATTS, idle, busy, half, idle, 180, 30, self.curve, speed)
 
     def manifest(self) -> Json:
-        """Its PowerProfile in the lab, where machines boot in seconds."""
+        """Return the model's PowerProfile for the lab, where machines boot in seconds."""
         profile = self.profile
         spec = {
             "offWatts": profile.off_watts,
@@ -50,6 +53,7 @@ class Generation:
         return head | {"metadata": {"name": self.name}, "spec": spec}
 
     def machine(self, name: str, labels: dict[str, str] | None = None, **more: Any) -> MachineSpec:
+        """Return a lab machine of this model, labelled with its generation."""
         labels = {LABEL: self.name} | (labels or {})
         return MachineSpec(name, self.threads, labels=labels, load_curve=self.curve, **more)
 

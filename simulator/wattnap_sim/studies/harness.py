@@ -1,4 +1,4 @@
-"""What the demo and the benchmarks share: a lab that goes away whatever happens, and a pool."""
+"""Helpers for the demo and the benchmarks: a lab that is always cleaned up, and a pool in it."""
 
 import asyncio
 import contextlib
@@ -63,9 +63,10 @@ def _temporary_files_in(directory: Path) -> Iterator[None]:
 def temporary_lab(
     machines: Sequence[MachineSpec], progress: Progress, values: Json | None = None
 ) -> Iterator[Lab]:
-    """A lab under the operator, for the main thread. SIGTERM and SIGHUP end it as Ctrl-C does.
+    """Run a lab with the operator during a `with` block, which must be in the main thread.
 
-    Nothing is left behind, except the directory of a run that failed, for its logs.
+    SIGTERM and SIGHUP end it as Ctrl-C does. Nothing is left behind, except the directory of a run
+    that failed, for its logs.
     """
     directory = Path(tempfile.mkdtemp(prefix="wattnap-"))
     logs = directory / "lab" / "logs"
@@ -89,6 +90,7 @@ def temporary_lab(
 
 
 def bmc_credentials(lab: Lab) -> Credentials:
+    """Read the BMC credentials from the lab's Secret."""
     return credentials_in(lab.api("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/{SECRET}"))
 
 
@@ -107,6 +109,7 @@ async def enforce(client: Client, policy: Json, min_awake: int, max_sleeps: str 
 
 
 async def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:
+    """Poll until the condition holds, or after `seconds` raise an error that names `what`."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""What every benchmark and reproduced experiment returns, and how it is shown."""
+"""The result that every benchmark and reproduced experiment returns, and how it is shown."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Result:
+    """A study's settings, figures, table, targets and notes."""
+
     name: str
     title: str
     settings: dict[str, int | float | str]
@@ -32,9 +34,11 @@ class Result:
     """What is simulated, and where published figures come from."""
 
     def meets(self, target: Target) -> bool:
+        """Return whether the target's figure is under its bound."""
         return self.figures[target.figure] < target.below
 
     def as_json(self) -> dict[str, Any]:
+        """Return the result as `-o json` prints it, which leaves out the table."""
         return {
             "name": self.name,
             "settings": self.settings,
@@ -47,6 +51,7 @@ class Result:
         }
 
     def render(self) -> RenderableType:
+        """Lay out the table, the targets and the notes for a terminal."""
         (label, *headings), *rows = self.table
         table = Table(label, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for heading in headings:

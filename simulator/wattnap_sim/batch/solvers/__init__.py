@@ -1,1 +1,5 @@
-"""The solvers and their lower bounds. Nothing here imports the checker, nor the checker this."""
+"""The algorithms that plan a batch, and their lower bounds.
+
+`locfirst`, `best` and `exact` are the solvers, and the other modules are their parts. Nothing here
+imports the checker, and the checker imports nothing from here.
+"""

@@ -17,7 +17,7 @@ from wattnap_sim.batch.solvers.shape import Shape
 
 
 def improve(search: Search) -> float:
-    """Spend the search's budget, and return a lower bound."""
+    """Run the search until its budget is spent, and return a lower bound."""
     shape, hosts = search.shape, search.shape.batch.machines
     loads = _loads(shape)
     draft = Draft(
@@ -54,7 +54,7 @@ def _with(draft: Draft, **settings: Any) -> Draft:
 
 
 def completion_bound(search: Search) -> tuple[float, list[float]]:
-    """A bound, and the jobs' completions that go with it."""
+    """Return a lower bound on the sum of completion times, and the completions that give it."""
     shape = search.shape
     least = sum(least_completions(shape))
     if search.plan is None or search.score[1] <= least:

@@ -14,6 +14,8 @@ Mark = tuple[int, int]
 
 
 class Board:
+    """A partial plan, which tracks the free capacity over time and can undo placements."""
+
     def __init__(self, shape: Shape, up: Collection[int] = (), cover: Collection[int] = ()) -> None:
         """To save energy, a block comes from a machine that is `up` anyway, else from `cover`."""
         self.shape, self.batch, self._up, self._cover = shape, shape.batch, up, cover
@@ -34,10 +36,11 @@ class Board:
         self._replaced: list[tuple[tuple[int, int], tuple[Copy, ...]]] = []
 
     def mark(self) -> Mark:
+        """Return a position that `undo` can go back to."""
         return len(self._taken), len(self._replaced)
 
     def undo(self, mark: Mark) -> None:
-        """Give back all that was taken since. The tasks concerned must be placed again."""
+        """Give back everything taken since the mark. The tasks concerned must be placed again."""
         while len(self._taken) > mark[0]:
             timeline, start, end, amount = self._taken.pop()
             timeline.take(start, end, -amount)
@@ -47,11 +50,15 @@ class Board:
             self._copies[key] = copies
 
     def remove(self, index: int) -> None:
-        """Take a task off, for good. Its copies stay, since others may have come to read them."""
+        """Take a task off the board for good.
+
+        Its copies stay, since other tasks may have come to read them.
+        """
         for timeline, start, end, amount in self._held.pop(index, ()):
             timeline.take(start, end, -amount)
 
     def plan(self) -> Plan:
+        """Return the placements as a Plan, without the copies that no task reads."""
         starts = [end - task.steps for end, task in zip(self.ends, self.batch.tasks, strict=True)]
         read: dict[Copy, None] = {}
         for index, task in enumerate(self.batch.tasks):
@@ -62,7 +69,10 @@ class Board:
         return to_plan(self.batch, self.machines, starts, list(read))
 
     def room(self, task: Task, machine: int, start: int) -> int:
-        """The first start, from this one on, with a slot, memory and disk. The task must fit."""
+        """Return the earliest time from `start` at which the machine has a slot, memory and disk.
+
+        The task must fit the machine.
+        """
         slots, shape = self.slots[task.slot][machine], self.shape
         self.effort += 1
         while True:
@@ -103,7 +113,7 @@ class Board:
         return start
 
     def copies_ready(self, index: int, machine: int, start: int) -> int:
-        """`start` if the task's blocks can be there by then, else a later time to ask again."""
+        """Return `start` if the task's blocks can arrive by then, else a later time to try."""
         task, mark = self.batch.tasks[index], self.mark()
         if task.blocks and (missing := self.shape.missing(task, machine)):
             start = self._fetch(task, missing, machine, start)
@@ -111,14 +121,17 @@ class Board:
         return start
 
     def still_possible(self, machines: set[int]) -> set[int]:
-        """After `place` refused: those of the machines that the same link would not stop."""
+        """After `place` refused, return the machines that the same full link would not stop."""
         link, receiver = self._narrow
         below = self.shape.below[link]
         self.effort += len(machines) // 50
         return machines - below if receiver in below else machines & below
 
     def senders_allow(self, index: int, start: int, machines: set[int]) -> set[int]:
-        """Those of the machines that no sender's own link rules out. It spares trying each."""
+        """Return the machines that the senders' own links have bandwidth for.
+
+        This spares trying each machine.
+        """
         task, hosts = self.batch.tasks[index], self.batch.machines
         sent: dict[int, tuple[int, int]] = {}
         for sender, bandwidth in task.shuffle:

@@ -31,7 +31,7 @@ class Pool:
 
 
 def pools(shape: Shape) -> list[Pool]:
-    """Those that can be scarce."""
+    """Return the slots, memory and disk that tasks ask for, each summed over the machines."""
     hosts, tasks = shape.batch.machines, shape.batch.tasks
     found = [
         Pool(
@@ -50,7 +50,10 @@ def pools(shape: Shape) -> list[Pool]:
 
 
 def least_by_pool(shape: Shape, pool: Pool) -> list[int]:
-    """The k-th job to complete does so no earlier than the k smallest could get through."""
+    """Return a lower bound on the k-th completion, for each k, from one resource alone.
+
+    The k-th job completes no earlier than the k smallest jobs could get through the resource.
+    """
     work = [0] * len(shape.by_job)
     for task, demand in zip(shape.batch.tasks, pool.demands, strict=True):
         work[task.job] += task.steps * demand
@@ -61,13 +64,13 @@ def least_by_pool(shape: Shape, pool: Pool) -> list[int]:
 
 
 def least_completions(shape: Shape) -> list[int]:
-    """For the first job to complete, the second and so on: no plan has it earlier."""
+    """Return lower bounds on when the first job completes, the second, and so on."""
     rows = [sorted(shape.alone), *(least_by_pool(shape, pool) for pool in pools(shape))]
     return [max(column) for column in zip(*rows, strict=True)]
 
 
 def priced_bound(shape: Shape, completions: tuple[int, ...]) -> tuple[int, list[float]]:
-    """A Lagrangian bound, and each job's completion under it, which is a good order for them.
+    """Return a Lagrangian bound and each job's completion under it, a good order for the jobs.
 
     Capacities give way to prices, which fall with time. Each job then pays least by running its
     tasks as late as its completion allows, and picks that completion by itself. Any such prices

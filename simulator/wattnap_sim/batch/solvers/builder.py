@@ -22,7 +22,7 @@ State = tuple[Mark, list[list[int]]]
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """How one job is placed."""
+    """The choices that determine how one job is placed, such as the order of its tasks."""
 
     order: tuple[int, ...]
     """Its tasks, each after its predecessors."""
@@ -40,6 +40,7 @@ class Recipe:
 
 
 def longest_first(shape: Shape, job: int) -> Recipe:
+    """Return the recipe that places first the tasks with the longest way to the job's end."""
     tasks, tails = shape.batch.tasks, shape.tails
     members = shape.by_job[job]
     order = sorted(members, key=lambda i: (-tails[i] - tasks[i].steps, i))
@@ -47,6 +48,8 @@ def longest_first(shape: Shape, job: int) -> Recipe:
 
 
 class Builder:
+    """Places jobs on a board one at a time, and can go back to an earlier state."""
+
     def __init__(self, board: Board, machines: Sequence[int]) -> None:
         """Of machines that start a task equally soon, the first in `machines` gets it."""
         self.board, self.shape, self.machines = board, board.shape, list(machines)
@@ -57,6 +60,7 @@ class Builder:
         self._queues = [list(machines) for _ in Slot]
 
     def save(self) -> State:
+        """Return the current state, for `restore`."""
         lists = [list(each) for each in (*self._busy_until, *self._queues)] if self._many else []
         return self.board.mark(), lists
 

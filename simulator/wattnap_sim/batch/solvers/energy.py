@@ -1,4 +1,4 @@
-"""Which machines are worth switching on, and the least energy that any plan can take."""
+"""Ranks machines by efficiency, and bounds the energy of any plan from below."""
 
 import heapq
 import math
@@ -17,14 +17,17 @@ _MAX_COVER_ROWS = 2000
 
 
 def serial_steps(shape: Shape) -> int:
-    """Some best plan ends by then: a step without a task or a copy can be cut out of any."""
+    """Return a horizon within which some optimal plan ends.
+
+    A step without a task or a copy can be cut out of any plan.
+    """
     tasks, blocks = shape.batch.tasks, shape.batch.blocks
     total = sum(task.steps + sum(blocks[b].copy_steps for b in task.blocks) for task in tasks)
     return min(total, shape.batch.deadline or total)
 
 
 def by_efficiency(shape: Shape) -> tuple[int, ...]:
-    """By the joules that a machine takes, busy to the end, over the share of the work it does."""
+    """Rank the machines by joules for each share of the work, if busy to the end."""
     seconds = serial_steps(shape) * shape.batch.step_seconds
     tasks = shape.batch.tasks
     needs = [
@@ -47,7 +50,7 @@ def _holder_sets(shape: Shape) -> list[tuple[int, ...]]:
 
 
 def cover(shape: Shape, ranking: tuple[int, ...]) -> tuple[int, ...]:
-    """A few machines that hold every block between them, in the ranking's order."""
+    """Choose a few machines that together hold every block, in the ranking's order."""
     held: defaultdict[int, set[int]] = defaultdict(set)
     for number, holders in enumerate(_holder_sets(shape)):
         for machine in holders:
@@ -67,7 +70,7 @@ def cover(shape: Shape, ranking: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def fewest(shape: Shape, ranking: tuple[int, ...]) -> int:
-    """How many of the ranking it takes at least, to get through the work by the deadline."""
+    """Return how many of the ranked machines it takes at least to meet the deadline."""
     tasks, horizon, count = shape.batch.tasks, serial_steps(shape), 1
     for pool in pools(shape):
         work = sum(task.steps * each for task, each in zip(tasks, pool.demands, strict=True))
@@ -77,7 +80,10 @@ def fewest(shape: Shape, ranking: tuple[int, ...]) -> int:
 
 
 def energy_bound(shape: Shape) -> float:
-    """The cheapest way to switch on enough slots for long enough, and a holder of every block."""
+    """Return a lower bound on the energy of any plan.
+
+    It is the cheapest way to switch on enough slots for long enough, and a holder of every block.
+    """
     batch, program, horizon = shape.batch, Program(), serial_steps(shape)
     hosts, tasks, seconds = batch.machines, batch.tasks, batch.step_seconds
     whole = len(hosts) <= _MAX_WHOLE_MACHINES

@@ -22,7 +22,10 @@ MAX_CELLS = 400_000
 
 
 def refuse_if_large(shape: Shape, horizon: int) -> None:
-    """Cells are about the variables and rows that the whole model would have."""
+    """Raise if the integer program would be too large to solve.
+
+    Its size is counted in cells, which are about its variables and rows.
+    """
     batch = shape.batch
     copies = sum(
         len(batch.blocks[block].holders) * batch.blocks[block].copy_steps
@@ -39,7 +42,7 @@ def refuse_if_large(shape: Shape, horizon: int) -> None:
 
 
 def prove(search: Search, bound: float, stop_at: float) -> float:
-    """Improve the search's plan, and return the bound: infinite if no plan exists."""
+    """Improve the search's plan, and return the lower bound, which is infinite if no plan exists."""
     shape, energy = search.shape, search.objective is Objective.ENERGY
     known = math.inf if search.score[0] else search.score[1]
     if known <= bound * (1 + 1e-9):

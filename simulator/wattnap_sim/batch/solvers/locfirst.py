@@ -24,8 +24,11 @@ _MAX_LATE_COPIES = 64
 
 
 def locfirst(shape: Shape, to_beat: float = math.inf) -> tuple[Plan | None, int]:
-    """The plan, and how many jobs had to be taken out. None if no plan was found, or as soon as
-    its sum of completion times is sure to reach `to_beat`."""
+    """Return LocFirst's plan, and how many jobs it had to take out and place last.
+
+    The plan is None if none was found, or as soon as its sum of completion times is sure to reach
+    `to_beat`.
+    """
     hosts = shape.batch.machines
     sizes = [(sum(host.slots), host.memory, host.disk) for host in hosts]
     machines = sorted(range(len(hosts)), key=sizes.__getitem__, reverse=True)

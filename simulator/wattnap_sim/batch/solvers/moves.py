@@ -1,4 +1,4 @@
-"""What the search varies, and the small random changes that it tries."""
+"""The choices that the local search varies, and the small random changes that it tries."""
 
 import heapq
 import random
@@ -12,7 +12,7 @@ from wattnap_sim.batch.solvers.shape import Shape
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """All that a Builder needs to make one plan."""
+    """The job order, recipes and machines from which a Builder makes one plan."""
 
     jobs: tuple[int, ...]
     """In the order of placing, each after those that it waits for."""
@@ -23,7 +23,7 @@ class Draft:
 
 
 def job_order(shape: Shape, keys: Sequence[float]) -> tuple[int, ...]:
-    """By rising key, but none before a job that it waits for."""
+    """Order the jobs by rising key, but none before a job that it waits for."""
     missing = [len(before) for before in shape.jobs_before]
     followers = defaultdict(list)
     for job, before in enumerate(shape.jobs_before):
@@ -41,6 +41,7 @@ def job_order(shape: Shape, keys: Sequence[float]) -> tuple[int, ...]:
 
 
 def change_plan(shape: Shape, draft: Draft, rng: random.Random) -> Draft:
+    """Return the choices with one random change, mostly to the job order or to one recipe."""
     roll = rng.random()
     if roll < 0.3 and len(draft.jobs) > 1:
         keys = [0.0] * len(draft.jobs)
@@ -86,7 +87,7 @@ def _moved(shape: Shape, order: tuple[int, ...], index: int, rng: random.Random)
 
 
 def change_machines(shape: Shape, draft: Draft, rng: random.Random) -> Draft:
-    """Leave a machine off, switch one on, or both."""
+    """Return the choices with one machine left off, one switched on, or both."""
     machines, used = list(draft.machines), set(draft.machines)
     spare = [machine for machine in range(len(shape.batch.machines)) if machine not in used]
     roll = rng.random()

@@ -1,4 +1,4 @@
-"""Turns placements into a Plan, with what they cost."""
+"""Turns placements into a Plan, and scores it."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from wattnap_sim.batch.model import Batch, Copy, Objective, Plan, Run
 def to_plan(
     batch: Batch, machines: Sequence[int], starts: Sequence[int], copies: Sequence[Copy]
 ) -> Plan:
+    """Build a Plan from placements, adding awake spans, completion times and energy."""
     first, last = [-1] * len(batch.machines), [0] * len(batch.machines)
     work, completions = [0] * len(batch.machines), [0] * len(batch.jobs)
 
@@ -38,10 +39,11 @@ def to_plan(
 
 
 def value(plan: Plan, objective: Objective) -> float:
+    """Return the plan's joules or its sum of completion times, as the objective asks."""
     return plan.joules if objective is Objective.ENERGY else sum(plan.completions)
 
 
 def overrun(batch: Batch, completions: Sequence[int]) -> int:
-    """The steps by which the jobs miss the deadline, in all."""
+    """Return the total number of steps by which the jobs miss the deadline."""
     deadline = batch.deadline
     return 0 if deadline is None else sum(end - deadline for end in completions if end > deadline)

@@ -16,7 +16,7 @@ _MAX_MACHINE_SETS = 64
 
 
 def pooled_program(shape: Shape, latest: Sequence[int]) -> tuple[Program, list[int]]:
-    """The program, and the variables of the jobs' completions."""
+    """Build the relaxed program, and return it with the variables of the jobs' completions."""
     program, found = Program(), pools(shape)
     traits = [
         (local, tuple(pool.demands[index] for pool in found))

@@ -21,6 +21,8 @@ ZERO = 0
 
 @dataclass(frozen=True)
 class Solution:
+    """The values that HiGHS found, if any, its lower bound, and whether it finished."""
+
     values: NDArray[np.float64] | None
     bound: float
     """Infinite if the program is infeasible."""
@@ -43,6 +45,8 @@ def _silenced() -> Iterator[None]:
 
 
 class Program:
+    """A mixed-integer program that minimises the cost of its variables."""
+
     def __init__(self) -> None:
         self.costs, self._most, self._whole = [0.0], [0.0], [False]
         self._rows: list[int] = []
@@ -51,12 +55,14 @@ class Program:
         self._limits: list[tuple[float, float]] = []
 
     def variable(self, most: float = 1, cost: float = 0, *, whole: bool = True) -> int:
+        """Add a variable that ranges from 0 to `most`, and return its index."""
         self.costs.append(cost)
         self._most.append(most)
         self._whole.append(whole)
         return len(self.costs) - 1
 
     def require(self, terms: Terms, low: float = -math.inf, high: float = math.inf) -> None:
+        """Add the constraint that the weighted sum of the terms lies between `low` and `high`."""
         for column, factor in terms:
             if column != ZERO:
                 self._rows.append(len(self._limits))
@@ -65,7 +71,7 @@ class Program:
         self._limits.append((low, high))
 
     def solve(self, seconds: float, *, relaxed: bool = False) -> Solution:
-        """If `relaxed`, no variable needs to be whole."""
+        """Solve the program within a time limit. If `relaxed`, no variable needs to be whole."""
         # Importing these takes longer than planning a small batch.
         from scipy.optimize import Bounds, LinearConstraint, milp
         from scipy.sparse import csr_array

@@ -1,4 +1,4 @@
-"""Builds drafts into plans, keeps the best, and improves it by local search.
+"""Builds plans from job orders and recipes, keeps the best, and improves it by local search.
 
 The budget is in work done, so a seed gives the same plan however fast the computer is, unless the
 time limit ends the search first.
@@ -26,6 +26,8 @@ _LEAST_EFFORT, _EFFORT_PER_TASK, _MOST_EFFORT = 230_000, 1000, 1_000_000
 
 
 class Search:
+    """The best plan so far, and the budget that is left for improving it."""
+
     def __init__(self, shape: Shape, objective: Objective, seed: int, stop_at: float) -> None:
         """`stop_at` is by time.monotonic."""
         self.shape, self.objective = shape, objective
@@ -46,7 +48,10 @@ class Search:
         self._effort_left = min(self._effort_left, 20_000 * tasks)
 
     def may_go_on(self, *, overdraw: bool = False) -> bool:
-        """With `overdraw` only the clock says no, and not before there is a plan."""
+        """Return whether the search has budget and time left.
+
+        With `overdraw` only the time limit counts, and not before there is a plan.
+        """
         if overdraw and self.plan is None:
             return True
         wanted = overdraw or self._effort_left > 0
@@ -54,13 +59,18 @@ class Search:
         return wanted and not self.timed_out
 
     def offer(self, plan: Plan) -> Score:
+        """Score a plan, and keep it if it is the best so far."""
         score = overrun(self.shape.batch, plan.completions), value(plan, self.objective)
         if score < self.score:
             self.plan, self.score = plan, score
         return score
 
     def build(self, draft: Draft, hopeless: Sequence[float] = ()) -> Score:
-        """It is given up once the first jobs' completions add up to more than `hopeless` there."""
+        """Build a plan from the choices, and return its score.
+
+        Building stops once the first jobs' completions add up to more than `hopeless` at that
+        position.
+        """
         builder, ends = self._resume(draft), self._ends
         board, energy = builder.board, self.objective is Objective.ENERGY
         for position in range(len(ends), len(draft.jobs)):
@@ -100,7 +110,7 @@ class Search:
         return builder
 
     def improve(self, bound: float) -> None:
-        """Anneal from the best draft, until the budget is spent or a plan meets the bound."""
+        """Anneal from the best choices so far, until the budget is spent or a plan meets the bound."""
         assert self._start is not None
         (draft, score, ends), rng, budget = self._start, self._rng, self._effort_left
         energy, jobs = self.objective is Objective.ENERGY, len(draft.jobs)

@@ -1,4 +1,4 @@
-"""What follows from a batch before anything is placed: what fits where, and how early."""
+"""Facts that follow from a batch before anything is placed: where tasks fit, and how early."""
 
 from functools import cached_property
 
@@ -6,6 +6,8 @@ from wattnap_sim.batch.model import Batch, Slot, Task
 
 
 class Shape:
+    """A batch with the derived tables and bounds that all solvers share."""
+
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.by_job: list[list[int]] = [[] for _ in batch.jobs]
@@ -42,9 +44,11 @@ class Shape:
         return [most * sum(each.slots) + copies > getattr(each, resource) for each in machines]
 
     def missing(self, task: Task, machine: int) -> list[int]:
+        """Return the task's blocks that the machine does not hold."""
         return [b for b in task.blocks if machine not in self.batch.blocks[b].holders]
 
     def fits(self, task: Task, machine: int) -> bool:
+        """Return whether the empty machine has room for the task and the blocks it must copy."""
         host = self.batch.machines[machine]
         if not host.slots[task.slot] or task.memory > host.memory:
             return False
@@ -54,7 +58,7 @@ class Shape:
         return task.disk + copied <= host.disk
 
     def copy_steps(self, task: Task, machine: int) -> int:
-        """The least time that it takes to bring the task's blocks there."""
+        """Return the least time that it takes to bring the task's blocks to the machine."""
         steps = 0
         for number in task.blocks:
             block = self.batch.blocks[number]
@@ -63,6 +67,7 @@ class Shape:
         return steps
 
     def path(self, one: int, other: int) -> tuple[int, ...]:
+        """Return the links between two machines."""
         if (links := self._paths.get((one, other))) is None:
             ups = (set(self.batch.machines[end].uplinks) for end in (one, other))
             links = self._paths[one, other] = tuple(sorted(set.symmetric_difference(*ups)))
@@ -80,7 +85,7 @@ class Shape:
 
     @cached_property
     def heads(self) -> list[int]:
-        """By task: no plan starts it earlier."""
+        """For each task, a lower bound on its start."""
         heads: list[int] = []
         opens: dict[int, int] = {}
         for index, task in enumerate(self.batch.tasks):
@@ -95,7 +100,7 @@ class Shape:
 
     @cached_property
     def tails(self) -> list[int]:
-        """By task: no plan completes its job sooner after its end."""
+        """For each task, a lower bound on the time from its end to its job's completion."""
         tasks = self.batch.tasks
         tails = [0] * len(tasks)
         waiting: dict[tuple[int, int], list[int]] = {}
@@ -111,7 +116,7 @@ class Shape:
 
     @cached_property
     def alone(self) -> list[int]:
-        """By job: no plan completes it earlier."""
+        """For each job, a lower bound on its completion."""
         tasks, heads, tails = self.batch.tasks, self.heads, self.tails
         return [
             max(
@@ -123,7 +128,7 @@ class Shape:
 
     @cached_property
     def work(self) -> list[list[int]]:
-        """By Slot, then by job: slot-steps."""
+        """The slot-steps that each job takes, indexed by Slot and then by job."""
         work = [[0] * len(self.by_job) for _ in Slot]
         for task in self.batch.tasks:
             work[task.slot][task.job] += task.steps
@@ -131,7 +136,7 @@ class Shape:
 
     @cached_property
     def jobs_before(self) -> list[set[int]]:
-        """By job: the others that it waits for."""
+        """For each job, the other jobs that it waits for."""
         owners = [{self.batch.tasks[i].job for i in gate} for gate in self.gates]
         return [
             set().union(*(owners[gate] for gate in {self.gate_of[i] for i in members})) - {job}

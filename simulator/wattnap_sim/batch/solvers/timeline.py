@@ -4,7 +4,10 @@ from bisect import bisect_right
 
 
 class Timeline:
-    """`free[i]` holds from `times[i]` until the next time. The last is the whole capacity."""
+    """The free amount of one resource over time.
+
+    `free[i]` holds from `times[i]` until the next time. The last entry is the whole capacity.
+    """
 
     __slots__ = ("free", "times")
 
@@ -13,10 +16,14 @@ class Timeline:
         self.free = [capacity]
 
     def at(self, time: int) -> int:
+        """Return the amount that is free at a time."""
         return self.free[bisect_right(self.times, time) - 1]
 
     def earliest(self, start: int, steps: int, amount: int) -> int:
-        """The first span, from `start` on, that has the amount. The capacity must cover it."""
+        """Return the earliest time from `start` at which the amount is free for `steps`.
+
+        The capacity must cover the amount.
+        """
         times, free = self.times, self.free
         index, last = bisect_right(times, start) - 1, len(times) - 1
         while index < last:
@@ -28,12 +35,13 @@ class Timeline:
         return start
 
     def has(self, start: int, end: int, amount: int) -> bool:
+        """Return whether the amount is free from `start` until `end`."""
         times = self.times
         first, last = bisect_right(times, start) - 1, bisect_right(times, end - 1)
         return first >= last or min(self.free[first:last]) >= amount
 
     def take(self, start: int, end: int, amount: int) -> None:
-        """A negative amount gives back."""
+        """Reserve an amount from `start` until `end`. A negative amount gives back."""
         times, free = self.times, self.free
         first = bisect_right(times, start) - 1
         if times[first] != start:

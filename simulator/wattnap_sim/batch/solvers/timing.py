@@ -17,6 +17,8 @@ from wattnap_sim.batch.solvers.shape import Shape
 
 @dataclass
 class Kind:
+    """Interchangeable tasks, with the variables that count how many have started."""
+
     task: Task
     members: list[int]
     last: int
@@ -25,19 +27,26 @@ class Kind:
     """By site: the first start, and a variable for each time from then to the last."""
 
     def started(self, site: int, time: int) -> int:
+        """Return the variable that counts the tasks started at a site by a time."""
         first, variables = self.counts.get(site, (time + 1, []))
         return ZERO if time < first else variables[min(time, self.last) - first]
 
     def ended(self, site: int, time: int) -> int:
+        """Return the variable that counts the tasks ended at a site by a time."""
         return self.started(site, time - self.task.steps)
 
     def running(self, site: int, time: int, factor: float = 1) -> list[tuple[int, float]]:
+        """Return the terms for the number of tasks running at a site and time, times `factor`."""
         started, ended = self.started(site, time), self.ended(site, time)
         return [] if started == ended else [(started, factor), (ended, -factor)]
 
 
 def kinds_of(shape: Shape, traits: Sequence[Hashable], latest: Sequence[int]) -> list[Kind]:
-    """`traits` is by task, what else tells tasks apart. `latest` is by job, its last completion."""
+    """Group the tasks that are interchangeable.
+
+    `traits` holds, for each task, anything else that tells it apart. `latest` holds each job's last
+    allowed completion.
+    """
     feeds = defaultdict(list)
     for gate, members in enumerate(shape.gates):
         for index in members:
@@ -52,7 +61,10 @@ def kinds_of(shape: Shape, traits: Sequence[Hashable], latest: Sequence[int]) ->
 
 
 def add_starts(program: Program, kind: Kind, firsts: dict[int, int]) -> None:
-    """`firsts` has the sites where the kind may run, each with its earliest start there."""
+    """Add the variables that count starts, and require every task of the kind to start.
+
+    `firsts` has the sites where the kind may run, each with its earliest start there.
+    """
     count = len(kind.members)
     for site, first in firsts.items():
         if first <= kind.last:
@@ -76,6 +88,7 @@ def _passed(program: Program, kinds: list[Kind], times: range) -> dict[int, int]
 
 
 def add_precedence(program: Program, shape: Shape, kinds: list[Kind]) -> None:
+    """Require that no task starts before the tasks that it waits for have ended."""
     behind = defaultdict(list)
     for kind in kinds:
         if kind.task.after:
@@ -93,7 +106,7 @@ def add_precedence(program: Program, shape: Shape, kinds: list[Kind]) -> None:
 def add_completions(
     program: Program, shape: Shape, kinds: list[Kind], latest: Sequence[int]
 ) -> list[int]:
-    """Make the sum of completion times the objective. Returns a variable for each job's."""
+    """Make the sum of completion times the objective, and return each job's variable."""
     ends = []
     for job, last in enumerate(latest):
         own = [kind for kind in kinds if kind.task.job == job]

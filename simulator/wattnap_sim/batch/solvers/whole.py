@@ -24,6 +24,8 @@ Loads = defaultdict[tuple[int, int], list[tuple[int, float]]]
 
 
 class WholeModel:
+    """The integer program with every machine, link and block copy of the batch."""
+
     def __init__(self, shape: Shape, objective: Objective, latest: Sequence[int]) -> None:
         """`latest` is by job, the last completion that is considered."""
         self.shape, self.batch, self.program = shape, shape.batch, Program()
@@ -165,6 +167,7 @@ class WholeModel:
             self.program.require([(sent, 1), *received, (up, -1)], high=0)
 
     def plan(self, values: NDArray[np.float64]) -> Plan:
+        """Turn the values of a solution into a Plan."""
         counts, tasks = np.rint(values).astype(int).tolist(), self.batch.tasks
         machines, starts = [0] * len(tasks), [0] * len(tasks)
         for kind in self.kinds:

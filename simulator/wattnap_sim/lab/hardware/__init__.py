@@ -1,1 +1,4 @@
-"""The simulated machines with their BMCs, outlets and SSH servers. They do not know Kubernetes."""
+"""The simulated machines with their BMCs, outlets and SSH servers.
+
+Nothing here knows Kubernetes; the kubelets are in `nodes`. Start at `machine`.
+"""

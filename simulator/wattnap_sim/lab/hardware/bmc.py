@@ -20,11 +20,14 @@ from wattnap_sim.lab.hardware.machine import Machine
 
 @dataclass(frozen=True)
 class Credentials:
+    """The user name and password that the simulated BMCs and the PDU accept."""
+
     username: str
     password: str
 
     @classmethod
     def random(cls) -> "Credentials":
+        """Make credentials with a random password."""
         return cls("lab", secrets.token_urlsafe(24))
 
     @property
@@ -33,6 +36,7 @@ class Credentials:
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
     def authorize(self, request: web.Request) -> bool:
+        """Return whether the request carries these credentials, by Basic authentication."""
         given = request.headers.get("Authorization", "").encode(errors="replace")
         return secrets.compare_digest(given, self.basic.encode())
 
@@ -44,6 +48,8 @@ class _Session:
 
 
 class Bmc:
+    """One machine's Redfish service, with its sessions and its faults."""
+
     def __init__(self, machine: Machine, credentials: Credentials) -> None:
         self._machine = machine
         self._credentials = credentials
@@ -52,6 +58,7 @@ class Bmc:
         self._session_ids = itertools.count(1)
 
     async def handle(self, request: web.Request, path: str) -> web.Response:
+        """Answer one Redfish request, whose `path` is relative to the service root."""
         body = await _json_object(request)
         if not await self._responds():
             if request.transport:
@@ -137,7 +144,7 @@ class Bmc:
 
 
 def bmc_app(machines: Iterable[Machine], credentials: Credentials) -> web.Application:
-    """Serves each machine's service root at /NAME/redfish/v1/."""
+    """Build the application that serves each machine's service root at /NAME/redfish/v1/."""
     bmcs = {machine.spec.name: Bmc(machine, credentials) for machine in machines}
 
     async def handle(request: web.Request) -> web.Response:

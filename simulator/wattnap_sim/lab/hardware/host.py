@@ -1,4 +1,4 @@
-"""What a machine offers without a BMC: an SSH server, and a network card that hears magic packets.
+"""A machine's ways in without a BMC: an SSH server, and a network card for Wake-on-LAN.
 
 The SSH server runs nothing. It looks each command up in a table, and moves the simulated machine.
 """
@@ -62,7 +62,7 @@ def _run(machine: Machine, command: str) -> tuple[int, str]:
 async def open_host(
     machine: Machine, client_key: asyncssh.SSHKey, stack: contextlib.AsyncExitStack
 ) -> dict[str, Any]:
-    """Listen on loopback until the stack closes. Returns a PowerDevice's `ssh` and `wakeOnLAN`."""
+    """Listen on loopback until the stack closes, and return a PowerDevice's `ssh` and `wakeOnLAN`."""
 
     def session(process: asyncssh.SSHServerProcess[str]) -> None:
         status, output = _run(machine, process.command or "")
@@ -104,6 +104,7 @@ class Hosts:
         self._open: dict[str, dict[str, Any]] = {}
 
     async def describe(self, machine: Machine) -> dict[str, Any]:
+        """Return the machine's driver settings and SSH secret, opening its servers on first use."""
         name = machine.spec.name
         if name not in self._open:
             self._open[name] = await open_host(machine, self._key, self._stack)

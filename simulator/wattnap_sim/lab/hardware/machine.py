@@ -16,6 +16,8 @@ from wattnap_sim.lab.hardware.spec import Faults, MachineSpec
 
 
 class State(StrEnum):
+    """The true power state of a simulated machine."""
+
     OFF = "Off"
     BOOTING = "Booting"
     RUNNING = "Running"
@@ -29,7 +31,7 @@ _ACPI = {State.SUSPENDED: "S3", State.HIBERNATED: "S4", State.OFF: "S5"}
 
 @dataclass(frozen=True)
 class MachineReport:
-    """The truth about a machine, whatever its BMC says."""
+    """The true state and counters of a machine, whatever its BMC says."""
 
     name: str
     state: State
@@ -63,6 +65,8 @@ class Entry:
 
 
 class Machine:
+    """A simulated machine, which moves through its power states and integrates its energy."""
+
     def __init__(self, spec: MachineSpec, record: list[Entry] | None = None) -> None:
         self.spec = spec
         self.record = [] if record is None else record
@@ -91,14 +95,17 @@ class Machine:
 
     @property
     def powered(self) -> bool:
+        """Whether the machine has power, as it does unless it is off or hibernated."""
         return self.state not in (State.OFF, State.HIBERNATED)
 
     @property
     def load(self) -> float:
+        """The share of the CPUs that running pods request, from 0 to 1."""
         return min(self._millicpus / (1000 * self.spec.cpus), 1.0)
 
     @property
     def watts(self) -> float:
+        """The machine's true draw right now."""
         spec = self.spec
         slowed = self.throttled or self.power_limit_watts is not None
         return {
@@ -111,11 +118,13 @@ class Machine:
         }[self.state]
 
     def read_meter(self) -> float:
+        """Return the draw as the wattmeter reports it, with noise or with its fault."""
         if self.faults.meter_watts is not None:
             return self.faults.meter_watts
         return round(max(self.watts * self._noise.gauss(1, self.spec.meter_noise), 0), 1)
 
     def report(self) -> MachineReport:
+        """Return the machine's true state, with its energy counted up to now."""
         self._integrate()
         return MachineReport(
             name=self.spec.name,
@@ -134,24 +143,28 @@ class Machine:
         )
 
     def add_load(self, millicpus: int) -> None:
+        """Add a pod's CPU to the load. A negative amount takes it away."""
         self._integrate()
         self._millicpus += millicpus
 
     def set_reachable(self, reachable: bool) -> None:
+        """Connect or cut the machine's network, and tell the listeners of a change."""
         if reachable != self.reachable:
             self.reachable = reachable
             for listener in self.listeners:
                 listener()
 
     def set_faults(self, faults: Faults) -> None:
-        """Takes effect at once: a machine that was stuck booting arrives late."""
+        """Replace the machine's faults at once, so that one stuck in booting arrives late."""
         self.faults = faults
         self._schedule()
 
     def note(self, kind: Literal["reset", "button", "ssh"], value: str) -> None:
+        """Append an entry for this machine to the hardware's log."""
         self.record.append(Entry(time.time(), self.spec.name, kind, value))
 
     def power_on(self) -> None:
+        """Begin to boot or resume, if the machine is down and has mains power."""
         if self.state in _ACPI and self.mains:
             self._resting = self.state
             if self.state is State.OFF:  # A resume goes on with the same kernel.
@@ -160,21 +173,24 @@ class Machine:
             self._enter(State.BOOTING)
 
     def shut_down(self, into: State = State.OFF) -> None:
+        """Begin an orderly shutdown into the given state, if the machine is running."""
         # While it boots there is no operating system to hear the request.
         if self.state is State.RUNNING:
             self._resting = into
             self._enter(State.SHUTTING_DOWN)
 
     def throttle(self, on: bool) -> None:
+        """Turn CPU throttling on or off, which lowers the draw while running."""
         self._integrate()
         self.throttled = on
 
     def limit_power(self, watts: float | None) -> None:
+        """Set the BMC's power limit, or lift it with None."""
         self._integrate()
         self.power_limit_watts = watts
 
     def set_mains(self, on: bool) -> None:
-        """Its firmware starts it when the power comes back."""
+        """Connect or cut mains power. The firmware starts the machine when the power comes back."""
         self._integrate()
         before, self.mains = self.mains, on
         if not on:
@@ -183,6 +199,7 @@ class Machine:
             self.power_on()
 
     def cut_power(self) -> None:
+        """Turn the machine off at once, and count a hard cut if it had power."""
         if self.powered:
             self._hard_cuts += 1
             self._enter(State.OFF)

@@ -17,6 +17,8 @@ _MAX_OUTLETS = 4096
 
 
 class Pdu:
+    """The lab's switched outlets, served over HTTP."""
+
     def __init__(
         self, machines: Mapping[str, Machine], record: list[Entry], credentials: Credentials
     ) -> None:
@@ -27,6 +29,7 @@ class Pdu:
         self._credentials = credentials
 
     def switch(self, name: str, on: bool) -> None:
+        """Switch an outlet, and update the machines that it feeds or connects to the network."""
         self._record.append(Entry(time.time(), name, "outlet", "On" if on else "Off"))
         self.outlets[name] = on
         if machine := self._machines.get(name):
@@ -35,6 +38,7 @@ class Pdu:
             each.set_reachable(all(self.outlets.get(switch, True) for switch in each.spec.behind))
 
     def add_routes(self, app: web.Application) -> None:
+        """Serve the outlets under /_pdu in the application."""
         app.router.add_get("/_pdu/{name}", self._handle)
         app.router.add_get("/_pdu/{name}/{command:on|off}", self._handle, allow_head=False)
 

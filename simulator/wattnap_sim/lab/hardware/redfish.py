@@ -1,4 +1,4 @@
-"""The Redfish documents of a simulated BMC. This is where its lies are told."""
+"""The Redfish documents of a simulated BMC, with the false readings that faults ask for."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -16,12 +16,16 @@ _HEALTHY = {"State": "Enabled", "Health": "OK"}
 
 
 def reset_types(machine: Machine) -> list[str]:
+    """Return the ResetType values that the machine's BMC allows."""
     graceful = [] if machine.faults.no_graceful_shutdown else ["GracefulShutdown"]
     return ["On", *graceful, "ForceOff"]
 
 
 def document(machine: Machine, root: str, path: str, sessions: Collection[str]) -> _Document | None:
-    """The resource at `root + path`, or None. `sessions` are the paths of the open sessions."""
+    """Return the resource at `root + path`, or None.
+
+    `sessions` are the paths of the open sessions.
+    """
 
     def link(target: str) -> _Document:
         return {"@odata.id": root + target}

@@ -1,4 +1,4 @@
-"""Serves the BMCs and, under /_lab, what only an experimenter has: the truth, faults, buttons."""
+"""Serves the BMCs and, under /_lab, the controls of an experiment: true state, faults, buttons."""
 
 import contextlib
 import functools

@@ -24,6 +24,8 @@ _Seconds = Annotated[float, msgspec.Meta(ge=0)]
 
 @dataclass(frozen=True)
 class MachineSpec:
+    """The size, draw and timings of one simulated machine."""
+
     name: str
     cpus: int = 8
     memory: str = "32Gi"
@@ -54,20 +56,23 @@ class MachineSpec:
     """The watts at evenly spaced loads from 0 to 1, in place of idle_watts and busy_watts."""
 
     def watts_at(self, load: float) -> float:
+        """Return the draw of the running machine at a load from 0 to 1."""
         return interpolate(self.load_curve or (self.idle_watts, self.busy_watts), load)
 
     @property
     def uuid(self) -> str:
+        """The system UUID, which is derived from the name and so survives a restart."""
         # Derived from the name, so that a restarted simulator is the same hardware.
         return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{self.name}.lab.wattnap.io"))
 
     @property
     def mac(self) -> str:
+        """A locally administered MAC address, derived from the UUID."""
         return "02:" + bytes.fromhex(self.uuid[-10:]).hex(":")
 
 
 class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What is wrong with one machine. Each is described in docs/lab.md."""
+    """The faults injected into one machine. Each is described in docs/lab.md."""
 
     never_boots: bool = False
     ignores_shutdown: bool = False
@@ -89,12 +94,13 @@ class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def numbered(count: int, prefix: str = "node") -> list[MachineSpec]:
-    """Standard machines named node-01, node-02 and so on."""
+    """Return `count` standard machines, named node-01, node-02 and so on."""
     _check_count(count)
     return [MachineSpec(f"{prefix}-{number:02}") for number in range(1, count + 1)]
 
 
 def check_machines(machines: Sequence[MachineSpec]) -> None:
+    """Raise BadInputError for a bad number of machines, a bad or repeated name, or no CPUs."""
     _check_count(len(machines))
     uses = Counter([CONTROL_PLANE, *(machine.name for machine in machines)])
     for machine in machines:

@@ -34,6 +34,8 @@ class _Attachment(Attachment):
 
 
 class Attacher:
+    """Confirms VolumeAttachments, and keeps `status.volumesInUse` of the simulated Nodes."""
+
     def __init__(self, client: Client, kubelets: Mapping[str, Kubelet]) -> None:
         self._client = client
         self._kubelets = kubelets
@@ -45,6 +47,7 @@ class Attacher:
         self._detaching_since: dict[str, float] = {}
 
     async def run(self) -> None:
+        """Watch volumes and their attachments, and reconcile them until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._attachments.run())
             tasks.create_task(self._volumes.run())

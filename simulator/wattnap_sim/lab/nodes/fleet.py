@@ -17,11 +17,14 @@ _NODES = "/api/v1/nodes"
 
 
 async def until(condition: Callable[[], object]) -> None:
+    """Poll until the condition holds, with no time limit."""
     while not condition():
         await asyncio.sleep(0.05)
 
 
 class Fleet:
+    """The simulated machines of one process, each with its kubelet."""
+
     def __init__(self, specs: Sequence[MachineSpec], cluster: Cluster) -> None:
         self.record: list[Entry] = []
         self.machines = {spec.name: Machine(spec, self.record) for spec in specs}
@@ -29,7 +32,7 @@ class Fleet:
         self._cluster = cluster
 
     async def existing_nodes(self) -> dict[str, Node]:
-        """The Nodes from an earlier run. Refuses a name that anything else holds."""
+        """Return the Nodes left by an earlier run, and refuse a name that another Node holds."""
         nodes, _ = await list_all(self._cluster.client, _NODES, Node)
         existing = {n.metadata.name: n for n in nodes if n.metadata.name in self.machines}
         for name, node in existing.items():
@@ -41,6 +44,7 @@ class Fleet:
         return existing
 
     async def start(self) -> None:
+        """Start the watches and, once they have synced, the kubelets and the attacher."""
         client, bound = self._cluster.client, {"fieldSelector": "spec.nodeName!="}
         nodes = Watch(client, _NODES, Node, self._on_node)
         pods = Watch(client, "/api/v1/pods", BoundPod, self._on_pod, bound)
@@ -52,13 +56,15 @@ class Fleet:
         self._cluster.spawn(Attacher(client, self._kubelets).run())
 
     def node(self, name: str) -> Node | None:
+        """Return the machine's Node as last seen, or None if it has none."""
         return self._kubelets[name].node
 
     def registered(self) -> bool:
+        """Return whether every machine has its Node."""
         return all(kubelet.node for kubelet in self._kubelets.values())
 
     def schedulable(self) -> bool:
-        """Whether every node is Ready, and the node controller has noticed."""
+        """Return whether every Node is Ready and has lost its not-ready taint."""
         return all(
             (node := kubelet.node)
             and node.ready

@@ -19,6 +19,7 @@ _PARALLEL_REQUESTS = 32
 
 
 def credentials_in(secret: Json) -> Credentials:
+    """Read the BMC credentials from the lab's Secret, and refuse any other Secret."""
     data = secret.get("data", {})
     labelled = manifests.LAB_LABEL in secret["metadata"].get("labels", {})
     if not labelled or not {"username", "password"} <= data.keys():
@@ -27,7 +28,7 @@ def credentials_in(secret: Json) -> Credentials:
 
 
 async def ensure_credentials(client: Client, namespace: str) -> Credentials:
-    """Random on first use, and the same after a restart."""
+    """Return the BMC credentials, which are random on first use and the same after a restart."""
     secrets, fresh = f"/api/v1/namespaces/{namespace}/secrets", Credentials.random()
     try:
         if await _create(client, secrets, manifests.secret(fresh.username, fresh.password)):
@@ -40,7 +41,7 @@ async def ensure_credentials(client: Client, namespace: str) -> Credentials:
 
 
 async def existing_devices(client: Client, names: Collection[str]) -> dict[str, Json]:
-    """The PowerDevices from an earlier run. Refuses a name that a user's device holds."""
+    """Return the PowerDevices left by an earlier run, and refuse a name that a user's holds."""
     await _wait_for_crds(client)
     existing = {}
 
@@ -58,6 +59,7 @@ async def existing_devices(client: Client, names: Collection[str]) -> dict[str, 
 
 
 async def publish_devices(client: Client, names: Collection[str], base_url: str) -> None:
+    """Create the lab's PowerProfile and PowerDevices, and update BMC URLs that have changed."""
     existing = await existing_devices(client, names)
 
     async def publish(name: str) -> None:

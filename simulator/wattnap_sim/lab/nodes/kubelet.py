@@ -32,7 +32,7 @@ _NODE_AGENTS = ("DaemonSet", "InstanceManager")
 
 @dataclass(frozen=True)
 class Cluster:
-    """What the kubelets of one process share."""
+    """The API client and the settings that the kubelets of one process share."""
 
     client: Client
     version: str
@@ -42,6 +42,8 @@ class Cluster:
 
 
 class Kubelet:
+    """Registers one machine's Node, and runs its pods while the machine is up."""
+
     def __init__(self, machine: Machine, cluster: Cluster) -> None:
         self.machine = machine
         self.node: Node | None = None
@@ -56,11 +58,12 @@ class Kubelet:
         machine.workload = self._workload
 
     def start(self) -> None:
+        """Begin to follow the machine's power state."""
         self.machine.listeners.append(self._follow_machine)
         self._follow_machine()
 
     def see_node(self, node: Node | None) -> None:
-        """Takes None for a Node that is gone, or that is someone else's."""
+        """Take note of a new version of the Node, or of None if it is gone or someone else's."""
         self.node = node
         self._node_changed.set()
         if bool(self._pod_tasks) != self.speaks:
@@ -68,21 +71,23 @@ class Kubelet:
                 self._tend(uid)
 
     def see_pod(self, pod: BoundPod) -> None:
+        """Take note of a new or changed pod that is bound to this node."""
         uid = pod.metadata.uid
         self._pods.setdefault(uid, PodHandle(self._cluster.client, pod)).update(pod)
         self._tend(uid)
 
     def forget_pod(self, uid: str) -> None:
+        """Drop a pod that is gone from the API server."""
         self._pods.pop(uid, None)
         self._tend(uid)
 
     @property
     def speaks(self) -> bool:
-        """Whether it is running, and reports on its Node and pods."""
+        """Whether the kubelet is running and reports on its Node and pods."""
         return bool(self._node_tasks) and self._registered and self.node is not None
 
     def claims(self) -> set[str]:
-        """The keys of the PersistentVolumeClaims that its unfinished pods use."""
+        """Return the keys of the PersistentVolumeClaims that the node's unfinished pods use."""
         pods = (handle.pod for handle in self._pods.values())
         return {claim for pod in pods if not pod.finished for claim in pod.claims}
 

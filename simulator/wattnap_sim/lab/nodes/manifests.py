@@ -32,6 +32,7 @@ PROFILE: Json = {
 
 
 def device(name: str, base_url: str) -> Json:
+    """Return the PowerDevice of a machine, which points at its simulated BMC."""
     return {
         "apiVersion": "wattnap.io/v1alpha1",
         "kind": "PowerDevice",
@@ -45,12 +46,14 @@ def device(name: str, base_url: str) -> Json:
 
 
 def outlet(name: str, base_url: str) -> Json:
+    """Return a PowerDevice's `http` settings for an outlet of the simulated PDU."""
     url = f"{base_url}/_pdu/{name}"
     commands = {"powerOnURL": f"{url}/on", "powerOffURL": f"{url}/off", "statusURL": url}
     return commands | {"statePath": "state", "wattsPath": "watts", "secretName": SECRET}
 
 
 def secret(username: str, password: str) -> Json:
+    """Return the Secret that holds the BMC credentials."""
     return {
         "metadata": {"name": SECRET, "labels": _LABELS},
         "stringData": {"username": username, "password": password},
@@ -58,6 +61,7 @@ def secret(username: str, password: str) -> Json:
 
 
 def node(spec: MachineSpec, simulator: str) -> Json:
+    """Return the Node that a machine registers, with its labels and taints."""
     labels = {"kubernetes.io/hostname": spec.name, "kubernetes.io/os": "linux"}
     labels["kubernetes.io/arch"] = "amd64"
     taints = []
@@ -72,6 +76,7 @@ def node(spec: MachineSpec, simulator: str) -> Json:
 
 
 def node_status(spec: MachineSpec, boot_id: str, version: str, *, plugins_up: bool) -> Json:
+    """Return the status of a Ready Node. Extended resources are 0 until `plugins_up`."""
     resources = {"cpu": str(spec.cpus), "memory": spec.memory, "pods": str(spec.max_pods)}
     resources["ephemeral-storage"] = "100Gi"
     # After a boot a kubelet zeroes extended resources until their plugins register again.

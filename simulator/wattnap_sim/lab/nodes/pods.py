@@ -62,21 +62,25 @@ class _Status(Fields):
 
 
 class BoundPod(Object):
+    """The fields of a pod that the fake kubelet reads."""
+
     metadata: _Meta
     spec: _Spec
     status: _Status = field(default_factory=_Status)
 
     @property
     def finished(self) -> bool:
+        """Whether the pod has succeeded or failed."""
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
     def ready(self) -> bool:
+        """Whether the pod's Ready condition is true."""
         return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
 
     @property
     def claims(self) -> list[str]:
-        """The keys of its PersistentVolumeClaims."""
+        """The keys of the pod's PersistentVolumeClaims, ephemeral ones included."""
         meta, volumes = self.metadata, self.spec.volumes
         named = (v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim)
         made = (f"{meta.name}-{v.name}" for v in volumes if v.ephemeral)
@@ -89,11 +93,15 @@ class BoundPod(Object):
 
 
 def timestamp(moment: datetime | None = None) -> str:
+    """Format a moment in UTC, by default now, as Kubernetes writes times."""
     return (moment or datetime.now(UTC)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class PodHandle:
-    """Holds the newest version of one pod. Its writes outlast an outage of the API server."""
+    """Holds the newest version of one pod, and writes its status.
+
+    The writes outlast an outage of the API server.
+    """
 
     def __init__(self, client: Client, pod: BoundPod) -> None:
         self.pod = pod
@@ -104,31 +112,38 @@ class PodHandle:
 
     @property
     def wanted(self) -> bool:
+        """Whether the pod should run, being neither finished nor deleted."""
         return not self.pod.finished and self.pod.metadata.deletion_timestamp is None
 
     @property
     def grace_seconds(self) -> int:
+        """The grace period of the pod's deletion, or 0."""
         return self.pod.metadata.deletion_grace_period_seconds or 0
 
     def update(self, pod: BoundPod) -> None:
+        """Store a newer version of the pod, and wake whoever waits in `changed`."""
         self.pod = pod
         self._changed.set()
 
     async def changed(self, timeout_seconds: float | None = None) -> None:
+        """Wait until the pod changes or the timeout passes."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout_seconds):
                 await self._changed.wait()
         self._changed.clear()
 
     async def report_running(self, container_id: str, started: datetime, *, ready: bool) -> None:
+        """Write the status of a running pod."""
         state = {"running": {"startedAt": timestamp(started)}}
         await self._report({"phase": "Running"}, {"containerID": container_id}, state, ready)
 
     async def report_restarting(self) -> None:
+        """Write the status of a pod in CrashLoopBackOff."""
         state = {"waiting": {"reason": "CrashLoopBackOff"}}
         await self._report({"phase": "Running"}, {}, state, ready=False)
 
     async def report_exit(self, code: int, message: str = "") -> None:
+        """Write the pod's final status: Succeeded for exit code 0, else Failed."""
         phase, reason = ("Failed", "Error") if code else ("Succeeded", "Completed")
         ended: Json = {"exitCode": code, "reason": reason, "finishedAt": timestamp()}
         if running := self.pod.container.state.running:

@@ -63,6 +63,7 @@ async def _keep_running(
 
 
 def requested_millicpus(pod: BoundPod) -> int:
+    """Return the sum of the CPU requests of the pod's containers."""
     return sum(_millicpus(c.resources.requests.get("cpu", "0")) for c in pod.spec.containers)
 
 

@@ -41,7 +41,7 @@ class App:
 
 
 def manifests(apps: Iterable[App]) -> list[Json]:
-    """Return all that the apps need, in the order in which to apply it."""
+    """Return the manifests that the apps need, in the order in which to apply them."""
     found = [_object("v1", "Namespace", NAMESPACE, namespaced=False)]
     for app in apps:
         found += _volumes(app)
@@ -53,6 +53,7 @@ def manifests(apps: Iterable[App]) -> list[Json]:
 
 
 def is_daemon(pod: Pod) -> bool:
+    """Return whether a DaemonSet controls the pod."""
     return (owner := pod.metadata.controller) is not None and owner.kind == "DaemonSet"
 
 

@@ -26,13 +26,16 @@ _DETACHED_VOLUME = "archive"
 
 
 def install_crds(lab: Lab) -> None:
-    """An operator that is already running notices new CRDs within 15 seconds."""
+    """Install Longhorn's CRDs. A running operator notices new CRDs within 15 seconds."""
     for kind in ("InstanceManager", "Replica", "Volume"):
         install_crd(lab, _GROUP, _VERSION, kind)
 
 
 class Longhorn:
-    """Runs while its `with` block does, which begins once every node has its pod and budget."""
+    """Acts as Longhorn's manager during a `with` block.
+
+    The block begins once every node has its instance manager and its PodDisruptionBudget.
+    """
 
     def __init__(
         self, lab: Lab, nodes: Collection[str], holders: Collection[str], manager_cpu: str = "100m"

@@ -1,4 +1,4 @@
-"""What the lab's stand-ins for other projects' operators have in common."""
+"""Helpers that the lab's stand-ins for other projects' operators share."""
 
 import threading
 import time
@@ -46,6 +46,7 @@ def install_crd(lab: Lab, group: str, version: str, kind: str) -> None:
 
 
 def wait_for(what: str, ready: Callable[[], object]) -> None:
+    """Poll until `ready` returns something true, or raise an error that names `what`."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         try:
@@ -69,6 +70,7 @@ class Reconciler:
         self._thread.start()
 
     def stop(self) -> None:
+        """Stop the thread, and raise the error that ended it early, if any."""
         self._stopping.set()
         self._thread.join()
         if self._error:

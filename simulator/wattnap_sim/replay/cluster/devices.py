@@ -14,6 +14,8 @@ from wattnap_sim.replay.cluster.nodes import Cluster, Node
 
 
 class Devices:
+    """Drives the replayed nodes through the operator's state machine."""
+
     def __init__(self, cluster: Cluster, policy: Policy, end: float) -> None:
         self._cluster, self._end = cluster, end
         self._by_name = {node.machine.name: node for node in cluster.nodes}
@@ -23,6 +25,7 @@ class Devices:
         self.pre_wakes = 0
 
     def carry_out(self, orders: Mapping[str, Order], now: float) -> None:
+        """Apply a plan's orders to the nodes that are not booting or shutting down."""
         for name, order in orders.items():
             node = self._by_name.get(name)
             # The others are in the middle of a boot or a shutdown, and get their order again.
@@ -30,6 +33,7 @@ class Devices:
                 self._advance(node, order, now)
 
     def catch_up(self, now: float) -> None:
+        """Step the nodes that are due, and finish their boots and shutdowns."""
         for node in self.agenda.pop():
             if node.hardware.until <= now:
                 node.hardware.finish()
@@ -37,6 +41,7 @@ class Devices:
                 self._advance(node, None, now)
 
     def stop_closed(self, now: float) -> None:
+        """Step the nodes that were closed to new pods and have now become empty."""
         while self._cluster.closed:
             self._advance(self._cluster.closed.pop(), None, now)
 

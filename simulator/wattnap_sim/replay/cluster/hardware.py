@@ -1,4 +1,4 @@
-"""The true machines: what they draw and how long they take, whatever the controller believes.
+"""The true draw and timings of the machines, whatever the operator believes.
 
 A boot or a shutdown, once begun, runs to its end. No machine ever fails.
 """
@@ -10,7 +10,7 @@ from wattnap.core.model.profile import Power, Profile
 
 
 class Meter:
-    """The draw of everything together. Whatever draws power adds its changes."""
+    """The total draw of the machines, to which each adds its changes."""
 
     __slots__ = ("watts",)
 
@@ -19,6 +19,8 @@ class Meter:
 
 
 class Hardware:
+    """One machine's true power state and draw."""
+
     __slots__ = ("_booting", "_meter", "_profile", "_watts", "boots", "power", "ready", "until")
 
     def __init__(self, profile: Profile, meter: Meter) -> None:
@@ -33,13 +35,15 @@ class Hardware:
 
     @property
     def watts(self) -> float:
+        """The machine's draw right now."""
         return self._watts
 
     def run_at(self, load: float) -> None:
+        """Set the draw to that of a load from 0 to 1."""
         self._draw(self._profile.watts_at(load))
 
     def obey(self, command: Command, now: float) -> bool:
-        """Returns whether it began to boot. A repeated command does nothing."""
+        """Carry out a power command, and return whether a boot began. A repeat does nothing."""
         profile = self._profile
         if command is Command.POWER_ON:
             if self.power is Power.OFF:

@@ -1,4 +1,4 @@
-"""Seats the jobs that read blocks as the extender would, and counts the pods beside their data."""
+"""Places the jobs that read blocks as the extender would, and counts the pods beside their data."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,10 @@ from wattnap_sim.replay.traces.trace import Machine, Trace
 def read_catalog(
     resources: Sequence[Resource], trace: Trace, machines: Sequence[Machine]
 ) -> Catalog | None:
-    """What the jobs name in vain is added to the trace's notes."""
+    """Build the catalog of the Datasets, or return None if there are none.
+
+    Blocks that jobs name and no Dataset has are added to the trace's notes.
+    """
     names = {machine.name for machine in machines}
     found = [(each, each.spec) for each in resources if isinstance(each.spec, DatasetSpec)]
     for resource, spec in found:
@@ -39,6 +42,8 @@ def read_catalog(
 
 
 class Locality:
+    """Places jobs near their blocks, and counts how many pods read locally."""
+
     def __init__(
         self, catalog: Catalog, cluster: Cluster, scheduler: Scheduler, policy: Policy, steers: bool
     ) -> None:
@@ -52,11 +57,12 @@ class Locality:
         self.pods = self.local_pods = 0
 
     def follow(self, plan: Plan) -> bool:
-        """Returns whether the job that was held back is to be tried again now."""
+        """Take note of a plan, and return whether to retry the job that was held back."""
         self._plan = plan
         return self._held in plan.remote and self._held not in plan.awaiting
 
     def place(self, uid: str, shape: Shape, blocks: str, now: float) -> list[Seats] | None:
+        """Choose nodes for a job, or return None if it lacks room or should wait for its data."""
         reads, plan, self._held = self._catalog.reads(blocks), self._plan, None
         if not reads.bytes_on:
             return self._scheduler.place(shape)

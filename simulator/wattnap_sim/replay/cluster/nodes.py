@@ -12,6 +12,8 @@ from wattnap_sim.replay.traces.trace import Machine
 
 
 class Node:
+    """One replayed node: its machine, its hardware and its view for the core."""
+
     __slots__ = ("empty", "hardware", "index", "kind", "machine", "view", "wakes")
 
     def __init__(self, index: int, machine: Machine, kind: Kind, meter: Meter) -> None:
@@ -31,6 +33,8 @@ class Node:
 
 
 class Cluster:
+    """The replayed nodes, indexed by whether they are idle, partly used or closing."""
+
     def __init__(self, kinds: Sequence[Kind], whole_nodes: bool) -> None:
         self._whole_nodes = whole_nodes
         self.meter = Meter()
@@ -52,7 +56,10 @@ class Cluster:
             self.idle[node.kind][node] = None
 
     def set_state(self, node: Node, state: DeviceState) -> None:
-        """The pods of a replay are never moved, so a node with any is only closed or reopened."""
+        """Give a node a new device state, and update the indexes.
+
+        The pods of a replay are never moved, so a node with any is only closed or reopened.
+        """
         if node.view.pods:
             (self.closing.discard if state.phase is Phase.AWAKE else self.closing.add)(node)
             node.empty = replace(node.empty, state=state)

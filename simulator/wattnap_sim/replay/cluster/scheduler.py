@@ -22,7 +22,11 @@ Order = Callable[[Node], tuple[Any, ...]]
 
 
 class Scheduler:
-    """With the extender: the best grade, in it the fullest node, then the one idle the shortest."""
+    """A model of kube-scheduler with Wattnap's extender.
+
+    It picks the best grade, in it the fullest node, and then the node that has been idle the
+    shortest.
+    """
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._cluster, self._policy = cluster, policy
@@ -30,11 +34,11 @@ class Scheduler:
         self._grades = grades if max(grades.values(), default=1) > 1 else {}
 
     def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
-        """Hear of a decision. Returns when the steering could change though nothing else does."""
+        """Take note of a decision, and return when the steering could next change by itself."""
         return math.inf
 
     def place(self, shape: Shape, order: Order | None = None) -> list[Seats] | None:
-        """The seats of each part, or None if the awake nodes have no room for them all."""
+        """Choose the nodes for each part of a job, or return None if the awake ones lack room."""
         placed: list[Seats] = []
         for part in shape.parts:
             taken = {node for seats in placed for nodes, _ in seats for node in nodes}
@@ -106,7 +110,10 @@ def _seat_in_order(part: Part, room: dict[Node, int], order: Order) -> Seats:
 
 
 class StockScheduler(Scheduler):
-    """Without it: the least allocated node that is not tainted, and among equals any."""
+    """A model of kube-scheduler without the extender.
+
+    It picks the least allocated node that is not tainted, and among equals any.
+    """
 
     def __init__(self, cluster: Cluster, policy: Policy, seed: int) -> None:
         super().__init__(cluster, policy)
@@ -114,6 +121,7 @@ class StockScheduler(Scheduler):
         self._steering = Steering()
 
     def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
+        """Update the soft taints after a decision, and return when they could next change."""
         self._steering = steer(snapshot, self._policy, plan, self._steering, now)
         return self._steering.requeue_time
 

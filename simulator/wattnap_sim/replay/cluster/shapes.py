@@ -20,7 +20,7 @@ class Kind:
     allocatable: Resources
 
     def holds(self, needs: Needs) -> int:
-        """How many such pods one empty node takes."""
+        """Return how many pods with these needs fit on one empty node."""
         first = self.machines[0]
         if not needs.suits(first.name, first.labels, first.taints):
             return 0
@@ -37,6 +37,8 @@ class Part(Struct, frozen=True):
 
 
 class Shape(Struct, frozen=True):
+    """A job cut into pods, with the number of nodes that they amount to."""
+
     parts: tuple[Part, ...]
     nodes: float
     """How many nodes it fills."""
@@ -44,6 +46,8 @@ class Shape(Struct, frozen=True):
 
 
 class Shaper:
+    """Cuts jobs into pods that fit the fleet, and caches the result for equal jobs."""
+
     def __init__(self, machines: Sequence[Machine], jobs: Sequence[Job], whole_nodes: bool) -> None:
         self._whole_nodes = whole_nodes
         self.kinds = _kinds(machines, jobs, whole_nodes)
@@ -53,7 +57,7 @@ class Shaper:
         self._same_size = all(size == sizes[0] for size in sizes)
 
     def shape(self, job: Job) -> Shape | None:
-        """None if it is larger than the machine."""
+        """Return the job cut into pods, or None if it is larger than the cluster."""
         key = (
             job.cpu_milli,
             job.memory_bytes,

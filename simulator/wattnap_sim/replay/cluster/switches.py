@@ -14,7 +14,10 @@ from wattnap_sim.replay.cluster.timeline import Timeline
 
 
 class Switches:
-    """Serves one replay. Their energy is in their own timeline, apart from the nodes'."""
+    """The network switches of one replay.
+
+    Their energy is in their own timeline, apart from the nodes'.
+    """
 
     def __init__(
         self, equipment: Sequence[Equipment], depends_on: Mapping[str, Sequence[str]]
@@ -27,7 +30,7 @@ class Switches:
         self._due = [math.inf] * len(equipment)
 
     def carry_out(self, orders: Mapping[str, Order], now: float) -> float:
-        """Returns when the core is to be asked again."""
+        """Step the switches with a plan's orders, and return when to ask the core again."""
         changed = False
         for index, view in enumerate(self.views):
             if view.name not in orders and now < self._due[index]:

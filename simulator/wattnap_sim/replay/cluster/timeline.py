@@ -1,4 +1,4 @@
-"""What the fleet drew and how many nodes were up, as a step function of time."""
+"""The fleet's draw and its count of awake nodes, as a step function of time."""
 
 from array import array
 from bisect import bisect_right
@@ -8,7 +8,7 @@ from wattnap.core.model.profile import JOULES_PER_KWH
 
 
 class Timeline:
-    """Each value holds from its time until the next one's."""
+    """Columns of watts, awake nodes and busy nodes. Each value holds until the next time."""
 
     def __init__(self) -> None:
         self.times = array("d")
@@ -17,17 +17,21 @@ class Timeline:
         self.busy = array("i")
 
     def note(self, time: float, watts: float, awake: int, busy: int) -> None:
+        """Append the values that hold from this time on."""
         self.times.append(time)
         self.watts.append(watts)
         self.awake.append(awake)
         self.busy.append(busy)
 
     def kwh(self, begin: float, end: float) -> float:
-        """A price or a carbon intensity is weighed with this, one interval at a time."""
+        """Return the energy used between two times.
+
+        A price or a carbon intensity is weighted with this, one interval at a time.
+        """
         return self._integral(self.watts, begin, end) / JOULES_PER_KWH
 
     def means(self, values: Sequence[float], begin: float, end: float, count: int) -> list[float]:
-        """The mean of one of the columns in each of `count` equal intervals."""
+        """Return the mean of one of the columns in each of `count` equal intervals."""
         width = (end - begin) / count
         starts = (begin + index * width for index in range(count))
         return [self._integral(values, start, start + width) / width for start in starts]

@@ -1,1 +1,4 @@
-"""Shows the result of a replay, in a terminal or as an HTML page."""
+"""Shows the result of a replay, in a terminal or as an HTML page.
+
+The page's markup is in `wattnap_sim/templates/`.
+"""

@@ -17,6 +17,8 @@ _LINE_PIXELS = 12
 
 @dataclass(frozen=True)
 class Point:
+    """A labelled dot of a scatter chart, with its CSS class."""
+
     label: str
     x: float
     y: float
@@ -24,7 +26,7 @@ class Point:
 
 
 def round_ticks(low: float, high: float, count: int = 4) -> list[tuple[float, str]]:
-    """Round values that enclose the range."""
+    """Return about `count` round values that enclose the range, each with its label."""
     rough = (high - low) / count or abs(high) / count or 1
     unit = 10 ** math.floor(math.log10(rough))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
@@ -67,7 +69,7 @@ class Chart:
 def over_time(
     title: str, span: tuple[float, float], ticks: Ticks, top: float, series: dict[str, list[float]]
 ) -> Chart:
-    """Filled curves of evenly spaced values, by their classes, the hindmost first."""
+    """Draw filled curves of evenly spaced values, keyed by CSS class, the hindmost first."""
     plot = Chart(title, (1000, 170), span, ticks, round_ticks(0, top, 6))
     floor, width = f"{plot.y(0):.1f}", plot.width - _LEFT - _RIGHT
     for style, values in series.items():
@@ -79,7 +81,7 @@ def over_time(
 
 
 def trade_off(title: str, points: Sequence[Point], ideal: float) -> Chart:
-    """The policies, a line through those that no other beats on both counts, and the ideal."""
+    """Draw the policies as dots, a line through their Pareto front, and the ideal."""
     xs, ys = [point.x for point in points], [ideal, *(point.y for point in points)]
     x_ticks, margin = round_ticks(min(0, *xs), max(1, *xs), 7), (max(ys) - min(ys)) / 20
     y_ticks = round_ticks(min(ys) - margin, max(ys) + margin, 8)

@@ -30,6 +30,7 @@ class _Tab:
 
 
 def report_html(comparison: Comparison) -> str:
+    """Render the comparison as the page of `wattnap simulate --report`."""
     best, always_on = comparison.best, comparison.baseline.always_on
     saved_kwh = always_on.energy_kwh - best.outcome.energy_kwh
     node_days = comparison.days * len(comparison.scenario.machines)

@@ -15,7 +15,7 @@ from wattnap_sim.replay.gains import GAIN_HEADINGS
 
 @contextlib.contextmanager
 def showing_progress(console: Console, names: Sequence[str]) -> Iterator[Progress]:
-    """Bars on a terminal. In a log, one line as each policy begins."""
+    """Yield a progress callback: bars on a terminal, and in a log a line for each policy."""
     if not console.is_terminal:
         yield lambda name, done: None if done else console.print(f"Replaying {name}")
         return
@@ -43,6 +43,7 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], best: str) ->
 
 
 def render(comparison: Comparison) -> RenderableType:
+    """Lay out the comparison's tables, verdict and notes for a terminal."""
     best = comparison.best.candidate.name
     return Group(
         Text(comparison.title, style="bold"),

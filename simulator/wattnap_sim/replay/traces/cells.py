@@ -13,7 +13,7 @@ _SIZE = re.compile(r"(.*?)\s*([KMGTP])(i?)B?", re.IGNORECASE)
 
 
 def whole(text: str) -> int:
-    """In a count, 1,234 and 1.234 can only be thousands."""
+    """Parse a count, in which 1,234 and 1.234 can only be thousands."""
     value = number(re.sub("[.,]", "", text) if _TWO_MEANINGS.fullmatch(text) else text)
     if value % 1:
         raise ValueError("is not a whole number")
@@ -21,7 +21,10 @@ def whole(text: str) -> int:
 
 
 def number(text: str, decimal_point: bool = True) -> float:
-    """Without `decimal_point`, nothing says that the point in 1.234 is one."""
+    """Parse a number that is not negative.
+
+    Without `decimal_point`, 1.234 is refused, since its point may separate thousands.
+    """
     if not text.isdecimal():
         if _TWO_MEANINGS.fullmatch(text):
             if "," in text or not decimal_point:
@@ -39,7 +42,7 @@ def number(text: str, decimal_point: bool = True) -> float:
 
 
 def clock_seconds(text: str) -> float:
-    """Slurm's [days-][hours:]minutes:seconds."""
+    """Parse Slurm's [days-][hours:]minutes:seconds."""
     if not (found := _CLOCK.fullmatch(text)):
         raise ValueError("is not a duration such as 1-02:30:00")
     days, hours, minutes, rest = (float(part.replace(",", ".")) for part in found.groups("0"))
@@ -47,6 +50,7 @@ def clock_seconds(text: str) -> float:
 
 
 def duration_seconds(text: str, decimal_point: bool = True) -> float:
+    """Parse a duration such as 90, 1h30m or 01:30:00."""
     if text.count(":") == 1:
         raise ValueError("may be hours or minutes; write hours:minutes:seconds")
     if ":" in text:
@@ -60,7 +64,10 @@ def duration_seconds(text: str, decimal_point: bool = True) -> float:
 
 
 def size_bytes(text: str, *, binary: bool = False) -> int:
-    """As in Kubernetes, 1Gi is 2^30 and 1G is 10^9. With `binary`, as in Slurm, both are 2^30."""
+    """Parse a size. As in Kubernetes, 1Gi is 2^30 and 1G is 10^9.
+
+    With `binary`, as in Slurm, both are 2^30.
+    """
     if not (found := _SIZE.fullmatch(text)):
         if text.strip("0.,"):
             raise ValueError("needs a unit, as in 512Mi or 4Gi")

@@ -17,11 +17,15 @@ Amounts = dict[str, Annotated[int, Meta(ge=0, le=10**18)]]
 
 
 class Header(Struct):
+    """The first line of a recording, which names the format and its version."""
+
     format: str
     version: int
 
 
 class Line(Struct, tag_field="event", tag=str.lower, rename="camel", omit_defaults=True):
+    """The base of every line after the header."""
+
     time: Annotated[float, Meta(ge=0, le=1e10)]
 
 
@@ -30,6 +34,8 @@ class Tick(Line):
 
 
 class Node(Line):
+    """A node's capacity, labels and taints, and whether it may sleep."""
+
     name: str
     allocatable: Amounts
     labels: dict[str, str] = {}
@@ -38,6 +44,8 @@ class Node(Line):
 
 
 class Daemon(Line):
+    """The requests of a DaemonSet's pod on a node."""
+
     node: str
     owner: str
     requests: Amounts
@@ -62,12 +70,14 @@ class Arrived(Line):
 
 
 class Started(Line):
-    """It is bound to one."""
+    """A pod was bound to a node."""
 
     uid: str
 
 
 class Finished(Line):
+    """A pod ended or was deleted."""
+
     uid: str
 
 

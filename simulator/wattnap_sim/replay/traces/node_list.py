@@ -15,6 +15,7 @@ def _is_header(names: Collection[str]) -> bool:
 
 
 def read_node_list(source: Source) -> tuple[Machine, ...]:
+    """Read a machine from each row of a table of nodes."""
     table = Table(source, _is_header)
     name, gpus = table.column(*_NAME), table.column("gpus", "gpu")
     cpus, cpu_milli, memory, mib, model = map(

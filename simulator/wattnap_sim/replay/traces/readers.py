@@ -14,6 +14,7 @@ _HEAD_LINES = 200
 
 
 def read_trace(file: Path | Source) -> Trace:
+    """Read a job log in any known format, or raise BadInputError."""
     source = file if isinstance(file, Source) else Source(file)
     with contextlib.closing(source.lines()) as lines:
         head = [line for _, line in itertools.islice(lines, _HEAD_LINES)]
@@ -35,5 +36,6 @@ def read_trace(file: Path | Source) -> Trace:
 
 
 def reasons(trace: Trace) -> str:
+    """Return the counts of skipped rows in brackets, to end a message with, or ""."""
     counts = ", ".join(f"{reason}: {count:,}" for reason, count in trace.skipped.most_common())
     return f" (skipped for {counts})" if counts else ""

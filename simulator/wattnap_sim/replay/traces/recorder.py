@@ -39,6 +39,8 @@ class _Job(Object):
 
 
 class Recorder:
+    """Watches nodes, Jobs and pods, and appends a line to the file for each change."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._nodes: dict[str, entries.Node] = {}
@@ -48,10 +50,11 @@ class Recorder:
 
     @property
     def nodes(self) -> int:
+        """The number of nodes recorded so far."""
         return len(self._nodes)
 
     async def run(self, client: Client, on_synced: Callable[[], object]) -> None:
-        """Until it is cancelled."""
+        """Record until cancelled, and call `on_synced` once the watches have synced."""
         watches: list[Watch[Any]] = [
             Watch(client, NODES, Node, self._on_node),
             Watch(client, _JOBS, _Job, self._on_job),

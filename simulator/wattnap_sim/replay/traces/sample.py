@@ -20,7 +20,7 @@ _USERS = 24
 
 
 def sample_trace(days: float = 14, seed: int = 0) -> Trace:
-    """A longer one begins with the jobs of a shorter one."""
+    """Generate a job log. A longer log begins with the jobs of a shorter one."""
     draw = random.Random(seed)
     trace = Trace(NAME, "generated", nodes=NODES, cpus=NODES * CPUS_PER_NODE)
     trace.notes.append("The sample is generated. Replay a log of your own for figures that matter.")

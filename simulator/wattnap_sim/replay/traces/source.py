@@ -17,7 +17,7 @@ MAX_BYTES = 1 << 30
 
 @dataclass(frozen=True)
 class Source:
-    """The file, and what the user said about it that it may not say itself."""
+    """A trace file, with the user's hints for reading it, such as its time zone."""
 
     path: Path
     time_zone: str | None = None
@@ -26,10 +26,14 @@ class Source:
     node_list: Path | None = None
 
     def error(self, line: int | None, cause: str) -> BadInputError:
+        """Return an error that names the file and, if given, the line."""
         return BadInputError(f"{self.path}:{line}: {cause}" if line else f"{self.path}: {cause}")
 
     def lines(self) -> Generator[tuple[int, str], None, None]:
-        """Each keeps its line end, so that a reader can tell a last line that was cut short."""
+        """Yield the numbered lines.
+
+        Each keeps its line end, so that a reader can tell a last line that was cut short.
+        """
         number = size = 0
         try:
             if self.path.exists() and not self.path.is_file():

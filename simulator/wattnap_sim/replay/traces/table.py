@@ -32,16 +32,17 @@ def _names(cells: Iterable[str]) -> list[str]:
 
 
 def separator_of(line: str, is_header: IsHeader) -> str | None:
-    """None if the line is not the header."""
+    """Return the separator with which the line is the header, or None if it is not."""
     return next((s for s in _SEPARATORS if is_header(_names(_split(line, s)))), None)
 
 
 def has_header(head: Sequence[str], is_header: IsHeader) -> bool:
+    """Return whether any of the first lines is the header."""
     return any(separator_of(line, is_header) for line in head)
 
 
 class Table:
-    """Iterating moves it from row to row, past titles above the header and empty rows."""
+    """A cursor over a table's rows, which skips titles above the header and empty rows."""
 
     def __init__(self, source: Source, is_header: IsHeader) -> None:
         self.source = source
@@ -64,7 +65,7 @@ class Table:
         """How many lines below the header were text, and no row."""
 
     def column(self, *names: str) -> int | None:
-        """The first of these that the table has."""
+        """Return the index of the first of these columns that the table has, or None."""
         for name in names:
             if self._names.count(name) > 1:
                 raise self.source.error(self.line, f"there are two columns named {name}")
@@ -89,10 +90,14 @@ class Table:
                 yield
 
     def text(self, column: int | None) -> str:
+        """Return the current row's cell, or "" for a missing column."""
         return "" if column is None else self._cells[column]
 
     def get(self, column: int | None, parse: Callable[[str], T]) -> T | None:
-        """None for a missing column or an empty cell. `parse` raises ValueError with the cause."""
+        """Parse the current row's cell, or return None for a missing column or an empty cell.
+
+        `parse` raises ValueError with the cause.
+        """
         if column is None or (text := self._cells[column]).lower() in _EMPTY:
             return None
         try:

@@ -19,6 +19,8 @@ _DEFAULTS = datetime.fromisoformat("2001-01-01"), datetime.fromisoformat("2004-0
 
 
 class Times:
+    """Parses a table's times, and remembers which spellings it has met."""
+
     def __init__(self, source: Source, decimal_point: bool = True) -> None:
         self._source, self._decimal_point = source, decimal_point
         self._zone = ZoneInfo(source.time_zone or "UTC")
@@ -44,6 +46,7 @@ class Times:
         return moment
 
     def describe(self, trace: Trace) -> None:
+        """Set the trace's zone and whether it has dates, and refuse a spreadsheet's day numbers."""
         if self._only_day_numbers and self._any_fraction:
             cause = "its times may be a spreadsheet's day numbers; save them as dates"
             raise self._source.error(None, f"{cause}, or count seconds from 0")

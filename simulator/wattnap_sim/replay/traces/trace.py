@@ -17,7 +17,10 @@ MAX_NODES = 20_000
 
 
 class Job(Struct, frozen=True, gc=False):
-    """Times are seconds since the epoch, or since the log began if it has no dates."""
+    """One logged job.
+
+    Times are seconds since the epoch, or since the log began if it has no dates.
+    """
 
     submit: float
     start: float
@@ -37,6 +40,8 @@ class Job(Struct, frozen=True, gc=False):
 
 
 class Machine(Struct, frozen=True):
+    """A node of a replay: its capacity, its labels and its power profile."""
+
     name: str
     allocatable: Resources
     profile: Profile = ASSUMED_PROFILE
@@ -50,11 +55,14 @@ class Machine(Struct, frozen=True):
 
     @property
     def truth(self) -> Profile:
+        """The profile that the hardware follows, which may differ from the declared one."""
         return self.actual or self.profile
 
 
 @dataclass
 class Trace:
+    """A job log, with whatever it says about its machines and the rows that were skipped."""
+
     name: str
     format: str
     jobs: list[Job] = field(default_factory=list)
@@ -74,6 +82,7 @@ class Trace:
     """What the user should know about how it was read."""
 
     def add(self, job: Job) -> None:
+        """Add a job, or count it as skipped if it has no size or no run time."""
         if max(job.cpu_milli, job.memory_bytes, job.gpu_milli) <= 0:
             self.skipped["no size"] += 1
         elif job.run_seconds <= 0:
@@ -90,7 +99,7 @@ def uniform_machines(
     memory_bytes: int = 0,
     gpus: int = 0,
 ) -> tuple[Machine, ...]:
-    """A resource of which no machine has any is not packed by."""
+    """Return equal machines. A resource of size 0 is left out, and so does not limit packing."""
     sizes = {"cpu": round(cpus * 1000), "memory": memory_bytes, GPU: gpus * 1000}
     allocatable = {resource: amount for resource, amount in sizes.items() if amount}
     digits = len(str(nodes))

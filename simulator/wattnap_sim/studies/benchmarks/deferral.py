@@ -51,6 +51,7 @@ def run_deferral(
     seed: int,
     say: Callable[[str], object],
 ) -> Result:
+    """Replay the logs with flexible jobs at day-ahead prices, and compare with hindsight."""
     logs = choose_logs(names or (_ROOMY, _BUSY), PAPER_LOGS + OTHER_LOGS, data)
     prices = _read_prices(data)
     figures: dict[str, float] = {}
@@ -93,7 +94,10 @@ _ROWS = (
 
 
 def measure(scenario: Scenario, slack_seconds: float, seed: int) -> dict[str, float]:
-    """The scenario has one schedule, and ends late enough for every job to use its slack."""
+    """Return the figures of one log's deferral, beside those of the hindsight plan.
+
+    The scenario has one schedule, and ends late enough for every job to use its slack.
+    """
     (prices,) = (each.whole for each in scenario.series.values())
     nodes, tasks = len(scenario.machines), scenario.tasks
     policy = policy_for(scenario.trace, strategy="Timeout", minAwakeTime="0s")

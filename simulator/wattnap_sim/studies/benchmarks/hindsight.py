@@ -27,12 +27,16 @@ _MOST_LIFTED = 10
 
 
 class Job(NamedTuple):
+    """A job as the hindsight planner sees it: an arrival, a run time and a size."""
+
     arrival: float
     seconds: float
     nodes: float
 
 
 class Hindsight:
+    """The problem of starting jobs within their slack at the least cost, on limited nodes."""
+
     def __init__(self, jobs: Sequence[Job], nodes: int, slack: float, prices: Signal) -> None:
         """The jobs are in order of arrival, and the prices cover all that they could reach."""
         self._jobs, self._nodes, self._slack, self._signal = jobs, nodes, slack, prices
@@ -46,12 +50,15 @@ class Hindsight:
         self._rents = np.zeros_like(self._prices)
 
     def cost(self, starts: Sequence[float]) -> float:
+        """Return the cost of starting the jobs at these times."""
         return float(self._sizes @ self._integrals(self._prices, np.array(starts), self._seconds))
 
     def bound(self) -> float:
-        """A Lagrangian relaxation: each job takes its best start alone, but pays a rent for nodes
-        in the hours that are in demand. Any rents give a valid bound; these are sought by
-        subgradient steps."""
+        """Return a lower bound on the cost, from a Lagrangian relaxation.
+
+        Each job takes its best start alone, but pays a rent for nodes in the hours that are in
+        demand. Any rents give a valid bound; these are sought by subgradient steps.
+        """
         runs = self._runs(self._outlook, Room(self._nodes))
         options = [[start for _, start in run.choices] for run in runs]
         most = max(map(len, options))
@@ -71,8 +78,11 @@ class Hindsight:
         return float(best)
 
     def plan(self, seed: int) -> list[float]:
-        """Call `bound` first, whose rents guide the drafts. From the best draft, a local search
-        lifts a few neighbours at a time, and puts them back in another order if that is cheaper."""
+        """Return a cheap start time for each job. Call `bound` first, whose rents guide the search.
+
+        From the best greedy plan, a local search lifts a few neighbours at a time, and puts them
+        back in another order if that is cheaper.
+        """
         drafts = (self._draft(*each) for each in product(_RENT_SHARES, _HASTES))
         runs = self._runs(self._outlook, Room(self._nodes))
         for run, start in zip(runs, min(drafts, key=self.cost), strict=True):

@@ -28,6 +28,7 @@ _HOURS, _TASKS = 24, 200
 
 
 def run_locality(seed: int) -> Result:
+    """Measure replica covers and locality on generated data sets."""
     draw, machines = random.Random(seed), uniform_machines(_NODES, _CPUS)
     names = [machine.name for machine in machines]
     figures: dict[str, float] = {}

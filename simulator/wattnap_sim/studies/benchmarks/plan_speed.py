@@ -9,6 +9,7 @@ from wattnap_sim.studies.result import Result, Target
 
 
 def run_plan_speed(tasks: int, machines: int, seed: int, say: Callable[[str], None]) -> Result:
+    """Plan large generated batches with LocFirst and `best`, and time both."""
     figures: dict[str, float] = {}
     table: list[tuple[str, ...]] = [
         ("Batch", "Solver", "Sum of completions", "Lower bound", "Gap", "Rescued", "CPU time")

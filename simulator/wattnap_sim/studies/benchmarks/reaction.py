@@ -37,7 +37,10 @@ _POLICY = {"sleep": {"strategy": "Timeout", "idleTimeout": "5s", "minAwakeTime":
 
 @dataclass(frozen=True)
 class Trial:
-    """Seconds since the epoch."""
+    """When one pod was created and marked unschedulable, and when the BMC was asked.
+
+    The times are seconds since the epoch.
+    """
 
     created_at: float
     marked_at: float
@@ -151,7 +154,10 @@ async def _measure(
 
 
 def spread(seconds: Sequence[float]) -> dict[str, float]:
-    """Percentiles are by nearest rank, so each is a time that was measured."""
+    """Return the mean, median, 95th percentile and maximum.
+
+    Percentiles are by nearest rank, so each is a time that was measured.
+    """
     ranked = sorted(seconds)
     ranks = {"P50": 50, "P95": 95, "Max": 100}
     at_rank = {name: ranked[math.ceil(len(ranked) * p / 100) - 1] for name, p in ranks.items()}
@@ -159,6 +165,7 @@ def spread(seconds: Sequence[float]) -> dict[str, float]:
 
 
 def run_reaction(nodes: int, trials: int, seed: int, progress: harness.Progress) -> Result:
+    """Measure the operator's reaction times in a lab, beside those of a bare watcher."""
     # A trial ends at the request, so a shorter boot only shortens the run.
     machines = [replace(machine, boot_seconds=1) for machine in numbered(nodes)]
     with harness.temporary_lab([*machines, _SPARE], progress) as lab:

@@ -46,6 +46,7 @@ def run_strategies(
     *,
     only_adaptive: bool = False,
 ) -> Result:
+    """Replay each log under each sleep strategy, and compare with the tuned baseline."""
     logs = choose_logs(names, PAPER_LOGS + OTHER_LOGS, data)
     figures: dict[str, float] = {}
     table: list[tuple[str, ...]] = [_HEADINGS]

@@ -24,6 +24,8 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class Counted:
+    """The energy, mean wait and wakes of a replay that only counts nodes."""
+
     energy_kwh: float
     mean_wait_seconds: float
     wakes: int
@@ -61,6 +63,7 @@ class _Batches:
 
 
 def count_replay(scenario: Scenario, timeout_seconds: float, spare_nodes: int) -> Counted:
+    """Replay a fixed timeout with fixed spares, counting nodes and not placing pods."""
     profile, end, now = scenario.machines[0].profile, scenario.end, scenario.begin
     jobs = [(task.arrival, round(task.work.nodes), task.run_seconds) for task in scenario.tasks]
     jobs.append((math.inf, 0, 0))
@@ -107,7 +110,10 @@ def count_replay(scenario: Scenario, timeout_seconds: float, spare_nodes: int) -
 
 
 def tune(scenario: Scenario, base: Baseline, least_wait_seconds: float) -> list[Point]:
-    """The lower convex hull of the grid, which is exact from the given wait upwards."""
+    """Try a grid of timeouts and spares, and return the lower convex hull of wait and waste.
+
+    The hull is exact from the given wait upwards.
+    """
     hull: list[Point] = []
     for spare_nodes in SPARES:
         for minutes in TIMEOUTS_MINUTES:
@@ -123,7 +129,10 @@ def tune(scenario: Scenario, base: Baseline, least_wait_seconds: float) -> list[
 
 
 def lower_hull(points: Iterable[Point]) -> list[Point]:
-    """Its falling part: more wait is of no use unless it saves energy."""
+    """Return the falling part of the points' lower convex hull.
+
+    More wait is of no use unless it saves energy.
+    """
     hull: list[Point] = []
     for wait, waste in sorted(points):
         if hull and waste >= hull[-1][1]:
@@ -135,7 +144,7 @@ def lower_hull(points: Iterable[Point]) -> list[Point]:
 
 
 def waste_at(hull: list[Point], wait_seconds: float) -> float:
-    """Infinite for a wait that nothing on the hull reaches."""
+    """Interpolate the hull's waste at a wait, or return infinity if no point waits so little."""
     before = None
     for wait, waste in hull:
         if wait > wait_seconds:

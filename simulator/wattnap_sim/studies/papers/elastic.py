@@ -33,6 +33,7 @@ _ASSUMPTIONS = (
 def run_elastic(
     data: Path | None, names: Sequence[str], days: int, seed: int, say: Callable[[str], object]
 ) -> Result:
+    """Replay the logs with nodes and switches that power off after a delay."""
     logs = choose_logs(names or ("blue", "atlas"), PAPER_LOGS, data)
     figures: dict[str, float] = {}
     table: list[tuple[str, ...]] = [("", "kWh", "Saved", "Switches' share", "Late jobs")]
@@ -63,6 +64,7 @@ def run_elastic(
 
 
 def measure(scenario: Scenario, always_on: Outcome, delay_seconds: float) -> dict[str, float]:
+    """Return the energy, the saving and the share of late jobs for one delay."""
     links = {m.name: [f"switch/{i // _NODES_A_SWITCH}"] for i, m in enumerate(scenario.machines)}
     names = sorted({needs[0] for needs in links.values()})
     switches = Switches(

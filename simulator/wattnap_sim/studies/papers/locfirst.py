@@ -67,6 +67,7 @@ def _row(label: str, trials: Sequence[_Trial], published_seconds: float) -> tupl
 
 
 def run_locfirst(instances: int, seconds: float, seed: int, say: Callable[[str], None]) -> Result:
+    """Solve seeded instances of the six scenarios with each solver, and report the gaps."""
     by_scenario = {}
     for scenario in SCENARIOS:
         say(f"Scenario {scenario} of {len(SCENARIOS)}")

@@ -45,6 +45,8 @@ _ASSUMPTIONS = (
 
 @dataclass(frozen=True)
 class Run:
+    """The makespan and the energy of one run of the paper's tasks."""
+
     seconds: float
     joules: float
 
@@ -58,7 +60,10 @@ _PUBLISHED = {
 
 
 def paper_machines(draw: random.Random) -> list[Machine]:
-    """Random orders nodes by their names, so those are drawn."""
+    """Return the paper's twelve machines.
+
+    The placement Random orders nodes by their names, so the names are drawn.
+    """
     return [
         Machine(
             f"node-{draw.getrandbits(48):x}",
@@ -71,6 +76,7 @@ def paper_machines(draw: random.Random) -> list[Machine]:
 
 
 def run_once(placement: Placement, rate: float, sleeps: bool, draw: random.Random) -> Run:
+    """Replay the paper's tasks at one arrival rate under one placement."""
     times = [0.0] * _CORES + [(number + 1) / rate for number in range(9 * _CORES)]
     jobs = [Job(time, time, _TASK_SECONDS, 1000, pods=1) for time in times]
     trace = Trace("the paper's tasks", "", jobs, observed=(0, times[-1] + 86400))
@@ -105,6 +111,7 @@ def _percentages(runs: _Runs) -> dict[str, float]:
 
 
 def run_placement(seed: int, say: Callable[[str], object]) -> Result:
+    """Compare the placements at the paper's rate and at other loads, with and without sleep."""
     cases = [("published", "The paper", _PUBLISHED)]
     for sleeps in (False, True):
         key, words = ("Sleep", ", sleep") if sleeps else ("", "")

@@ -60,6 +60,7 @@ _Row = tuple[str, str, Trial]
 def run_reuse(
     data: Path | None, scale: float, repeats: int, seed: int, say: Callable[[str], None]
 ) -> Result:
+    """Run k-means and PageRank with and without reuse, and report savings and errors."""
     public = find_public(data) if data else None
     letters = read_letters(public[0]) if public else None
     rng = np.random.default_rng(seed)

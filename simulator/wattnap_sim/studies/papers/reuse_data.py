@@ -17,7 +17,7 @@ _SOURCES = {
 def clouds(
     count: int, dimensions: int, clusters: int, rng: np.random.Generator
 ) -> NDArray[np.float64]:
-    """As GraphLab's generator draws them, but stored cluster by cluster."""
+    """Generate points around random centres, as GraphLab does, but stored cluster by cluster."""
     centres = rng.uniform(-10, 10, (clusters, dimensions))
     points = rng.standard_normal((count, dimensions))
     points += centres[np.sort(rng.integers(clusters, size=count))]
@@ -25,14 +25,14 @@ def clouds(
 
 
 def random_links(vertices: int, mean_links: int, rng: np.random.Generator) -> NDArray[np.int32]:
-    """Each vertex links to a Poisson number of others, chosen evenly."""
+    """Generate a graph in which each vertex links to a Poisson number of random others."""
     sources = np.repeat(np.arange(vertices, dtype=np.int32), rng.poisson(mean_links, vertices))
     steps = rng.integers(1, vertices, len(sources), dtype=np.int32)
     return np.column_stack([sources, (sources + steps) % vertices])
 
 
 def find_public(data: Path) -> tuple[Path, Path]:
-    """The files of the letters and of the votes."""
+    """Return the paths of the letters and votes data sets in the `--data` directory."""
     letters, votes = (_find(data, name) for name in _SOURCES)
     return letters, votes
 
@@ -45,7 +45,7 @@ def _find(data: Path, name: str) -> Path:
 
 
 def read_letters(path: Path) -> NDArray[np.float64]:
-    """The numeric columns of an ARFF file."""
+    """Read the numeric columns of an ARFF file."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             rows, columns = arff.loadarff(file)

@@ -27,6 +27,7 @@ class Trial:
     """The paper's measure, at its largest."""
 
     def energy(self, watts: Watts) -> Energy:
+        """Model the energy of both runs, crediting reuse with no more than the tasks it spared."""
         # Timing noise must not pass for a saving: none counts beyond the share of blocks spared.
         least_seconds = self.exact.cpu_seconds * (1 - self.spared_percent / 100)
         seconds = max(self.reusing.cpu_seconds, least_seconds)
@@ -34,12 +35,18 @@ class Trial:
 
     @property
     def spared_percent(self) -> float:
-        """Of the exact run's map tasks. Unlike the CPU time, it is the same on every machine."""
+        """The share of the exact run's map tasks that reuse spared.
+
+        Unlike the CPU time, it is the same on every machine.
+        """
         return 100 * (1 - self.reusing.blocks_computed / self.exact.blocks_computed)
 
 
 def fit_both(model: Any, data: Any, repeats: int) -> tuple[Any, Any]:
-    """The exact fit and the reusing one. They take turns, and the cheapest of each counts."""
+    """Fit the model exactly and with reuse, and return both fits.
+
+    They take turns, and the cheapest of each counts.
+    """
     fits: tuple[list[Any], list[Any]] = [], []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -51,6 +58,7 @@ def fit_both(model: Any, data: Any, repeats: int) -> tuple[Any, Any]:
 
 
 def compare(exact: Any, reusing: Any) -> Trial:
+    """Pair the reports of two fits with the largest relative error of the reusing one."""
     if isinstance(exact, PageRank):
         errors = np.abs(reusing.ranks_ - exact.ranks_) / exact.ranks_
     else:
@@ -61,6 +69,8 @@ def compare(exact: Any, reusing: Any) -> Trial:
 
 @dataclass(frozen=True)
 class Race:
+    """The times of our KMeans and scikit-learn's, and the largest gap between their centres."""
+
     ours_seconds: float
     theirs_seconds: float
     rounds: int
@@ -69,7 +79,10 @@ class Race:
 
 
 def race(points: Any, init: Any, rounds: int, blocks: int, cores: int, repeats: int) -> Race:
-    """Whole fits by the clock, ours with the start and the end of its default cluster."""
+    """Time whole fits of our KMeans and scikit-learn's by the wall clock.
+
+    Ours includes the start and the end of its default cluster.
+    """
     ours = KMeans(len(init), init, rounds, tol=0, reuse_threshold=0, n_blocks=blocks)
     theirs = cluster.KMeans(len(init), init=init, max_iter=rounds, tol=0, algorithm="lloyd")
     with threadpool_limits(cores):

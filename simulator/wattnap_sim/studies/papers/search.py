@@ -53,6 +53,8 @@ _ASSUMPTIONS = (
 
 @dataclass(frozen=True)
 class Run:
+    """The energy, the lateness and the wakes of one game."""
+
     kwh: float
     late_seconds: Sequence[float]
     """For each position, how long after its deadline it was done, or 0."""
@@ -62,7 +64,7 @@ class Run:
 
 
 def draw_positions(seed: int) -> list[float]:
-    """The tasks of each."""
+    """Draw the number of tasks for each position of a game."""
     draw, normal = random.Random(seed), NormalDist()
     level, tasks = draw.gauss(), []
     for _ in range(POSITIONS):
@@ -72,6 +74,7 @@ def draw_positions(seed: int) -> list[float]:
 
 
 def play(positions: Sequence[float], way: str, delay_seconds: float | None = None) -> Run:
+    """Play one game on a simulated rack, booking nodes in the given way."""
     rack = Rack(PoolPolicy(Sleep(idle_seconds=delay_seconds), min_awake=1))
     needs = [math.ceil(tasks / _TASKS_A_NODE) for tasks in positions]
     hints = [_FIRST_NODES, *needs] if way == "dynamic" else needs
@@ -124,6 +127,7 @@ def _search(
 
 
 def run_search(seed: int, games: int, say: Callable[[str], object]) -> Result:
+    """Play random games in each way of booking, and compare with always-on."""
     drawn = [draw_positions(seed + number) for number in range(games)]
     const = [play(positions, "const") for positions in drawn]
     figures: dict[str, float] = {}

@@ -31,13 +31,15 @@ _WORKER = PodView(
 
 
 class Served(NamedTuple):
+    """How many booked nodes are ready, and until when that holds."""
+
     ready_nodes: int
     until: float
     """When that could change, though the booking does not."""
 
 
 class Rack:
-    """The machines have the assumed profile, whose watts and boot time are the paper's."""
+    """Nodes behind switches, with the assumed profile, whose watts and boot are the paper's."""
 
     def __init__(self, policy: PoolPolicy) -> None:
         machines = [Machine(f"node-{number:02}", _SIZE) for number in range(NODES)]
@@ -54,13 +56,15 @@ class Rack:
 
     @property
     def wakes(self) -> int:
+        """The number of wakes of all nodes together."""
         return sum(node.wakes for node in self._cluster.nodes)
 
     def kwh(self, begin: float, end: float) -> float:
+        """Return the energy of the nodes and the switches between two times."""
         return self._timeline.kwh(begin, end) + self._switches.timeline.kwh(begin, end)
 
     def serve(self, booked: int, busy: bool, now: float) -> Served:
-        """Decide once. If `busy`, every booked node that is ready works."""
+        """Run one decision for a booking of `booked` nodes. If `busy`, every ready one works."""
         cluster, devices, switches = self._cluster, self._devices, self._switches
         if devices.agenda.next_time <= now:
             devices.catch_up(now)

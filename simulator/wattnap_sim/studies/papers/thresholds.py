@@ -71,17 +71,22 @@ class _Readings(Series):
 
 @dataclass(frozen=True)
 class Story:
+    """The course of the experiment: each change in the count of candidates, and the draw."""
+
     changes: list[tuple[float, int]]
     """Each time at which the number of candidates changed, in seconds, with the new number."""
     timeline: Timeline
 
     def candidates(self, minute: float) -> int:
+        """Return how many nodes the rules allowed at a minute."""
         return self.changes[bisect_right(self.changes, (minute * 60, math.inf)) - 1][1]
 
     def awake(self, minute: float) -> int:
+        """Return how many nodes were awake at a minute."""
         return self.timeline.awake[bisect_right(self.timeline.times, minute * 60) - 1]
 
     def watts(self, since_minute: float, until_minute: float) -> float:
+        """Return the mean draw between two minutes."""
         return self.timeline.means(self.timeline.watts, since_minute * 60, until_minute * 60, 1)[0]
 
 
@@ -96,7 +101,10 @@ def _series() -> dict[str, Series]:
 
 
 def tell_story(seed: int) -> Story:
-    """It begins ten minutes early, since a replay starts with every node awake."""
+    """Replay the paper's four events.
+
+    It begins ten minutes early, since a replay starts with every node awake.
+    """
     jobs = [Job(_BEGIN, _BEGIN, _TASK_SECONDS, 2000, pods=1)] * _TASKS
     trace = Trace("the paper's events", "", jobs, observed=(_BEGIN, _END))
     scenario = prepare(trace, paper_machines(random.Random(seed)), Settings())
@@ -113,6 +121,7 @@ def tell_story(seed: int) -> Story:
 
 
 def summarise(story: Story, seed: int) -> Result:
+    """Set each stage's candidates and waves beside the paper's."""
     figures: dict[str, float] = {"publishedWavesAfterEvent3": _PUBLISHED_FALL_WAVES}
     table: list[tuple[str, ...]] = [_HEADINGS]
     for name, label, since, until, published in _STAGES:

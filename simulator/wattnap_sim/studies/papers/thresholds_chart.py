@@ -14,7 +14,7 @@ _AWAKE, _ALLOWED, _OVER = ("█", "green"), ("░", "green"), ("▒", "yellow")
 
 
 def terminal_chart(story: Story) -> Text:
-    """Each column shows the moment a minute after its start."""
+    """Draw the nodes over time. Each column shows the moment a minute after its start."""
     minutes = range(1, MINUTES, _COLUMN_MINUTES)
     columns = [(story.candidates(minute), story.awake(minute)) for minute in minutes]
     chart = Text(no_wrap=True)
@@ -40,6 +40,7 @@ def terminal_chart(story: Story) -> Text:
 
 
 def page(story: Story, result: Result) -> str:
+    """Render the charts and the table as an HTML page."""
     minutes = [MINUTES * n / _SAMPLES for n in range(_SAMPLES)]
     span = (0, MINUTES)
     ticks = [(minute, f"{minute} min: {event}") for minute, event in EVENTS.items()]

@@ -21,10 +21,12 @@ def _is_header(names: Collection[str]) -> bool:
 
 
 def recognises(head: Sequence[str]) -> bool:
+    """Return whether the first lines hold the header of Alibaba's pod list."""
     return has_header(head, _is_header)
 
 
 def read(source: Source) -> Trace:
+    """Read the pods as jobs, and the nodes from Alibaba's node list if it lies beside the file."""
     trace = Trace(source.path.name, "Alibaba", time_zone=source.time_zone or "UTC", dated=False)
     table = Table(source, _is_header)
     columns = [table.column(name) for name in (*_NEEDED, "gpumilli")]

@@ -23,10 +23,12 @@ def _is_header(names: Collection[str]) -> bool:
 
 
 def recognises(head: Sequence[str]) -> bool:
+    """Return whether the first lines hold the header of a CSV of jobs."""
     return has_header(head, _is_header)
 
 
 def read(source: Source) -> Trace:
+    """Read one job from each row of the CSV."""
     trace, table = Trace(source.path.name, "CSV"), Table(source, _is_header)
     for choices in (_SUBMIT + _START, _DURATION + _END, _CPUS):
         if table.column(*choices) is None:

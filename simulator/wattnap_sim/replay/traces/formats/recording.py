@@ -1,5 +1,8 @@
-"""What `wattnap record` wrote. Each pod is a job, which arrives when it first wanted a node, so
-that the time it waited for a boot in the recorded cluster is not replayed on top."""
+"""The format that `wattnap record` writes.
+
+Each pod is a job, which arrives when it first wanted a node, so that the time it waited for a boot
+in the recorded cluster is not replayed on top.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +15,7 @@ from wattnap_sim.replay.traces.trace import GPU, MAX_NODES, POOL, Job, Machine, 
 
 
 def recognises(head: Sequence[str]) -> bool:
+    """Return whether the first line is the header of a recording."""
     first = next(line for line in head if line.strip())
     return first.lstrip().startswith("{") and entries.FORMAT in first
 
@@ -47,6 +51,7 @@ class _Pods:
 
 
 def read(source: Source) -> Trace:
+    """Read the recorded pods as jobs, and the recorded nodes as machines."""
     trace = Trace(source.path.name, "recording", time_zone=source.time_zone or "UTC")
     pods = _Pods(trace)
     nodes: dict[str, entries.Node] = {}

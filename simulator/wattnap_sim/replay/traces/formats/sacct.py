@@ -26,10 +26,12 @@ def _is_header(names: Collection[str]) -> bool:
 
 
 def recognises(head: Sequence[str]) -> bool:
+    """Return whether the first lines hold the header of sacct's output."""
     return has_header(head, _is_header)
 
 
 def read(source: Source) -> Trace:
+    """Read one job from each allocation that sacct lists."""
     trace, table, times = Trace(source.path.name, "sacct"), Table(source, _is_header), Times(source)
     needed = {
         "Start": ("start",),

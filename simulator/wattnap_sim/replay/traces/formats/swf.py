@@ -19,10 +19,12 @@ _LARGEST = 1e11
 
 
 def recognises(head: Sequence[str]) -> bool:
+    """Return whether the first lines hold an SWF header or row."""
     return any(_ROW.match(line) or re.match(r";\s*(Version|MaxProcs):", line) for line in head)
 
 
 def read(source: Source) -> Trace:
+    """Read the jobs, and the machine's size and time zone from the header."""
     trace = Trace(source.path.name, "SWF")
     header: dict[str, str] = {}
     epoch = None

@@ -32,7 +32,7 @@ _OF_HARDWARE: dict[str, dict[str, object]] = {
 
 
 class Saboteur:
-    """Deals the faults from a shuffled deck, so that even a short run has many kinds."""
+    """Injects the faults in a shuffled order, so that even a short run has many kinds."""
 
     def __init__(self, lab: Lab, nodes: list[str], rng: random.Random) -> None:
         self.done: Counter[str] = Counter()
@@ -41,7 +41,10 @@ class Saboteur:
         self._deck: list[Callable[[], str | None]] = []
 
     def strike(self) -> None:
-        """A fault waits for a target, such as a leader. If none comes, it is not counted."""
+        """Inject the next fault.
+
+        A fault waits for a target, such as a leader. If none comes, it is not counted.
+        """
         if not self._deck:
             phases = ("Awake", "Draining", "Stopping", "Asleep", "Waking")
             self._deck = [functools.partial(self._kill_in, phase) for phase in phases]

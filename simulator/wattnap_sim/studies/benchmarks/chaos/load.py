@@ -36,6 +36,7 @@ class Load:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        """Keep the load running in a thread during a `with` block."""
         stop = threading.Event()
         with ThreadPoolExecutor(1) as thread:
             task = thread.submit(self._run, stop)
@@ -46,6 +47,7 @@ class Load:
             task.result()
 
     def unfinished(self) -> int:
+        """Return how many pods have not succeeded, plus the service's missing replicas."""
         pods = self._pods()
         done = {pod["metadata"]["name"] for pod in pods if pod["status"]["phase"] == "Succeeded"}
         return len(set(self.names) - done) + _REPLICAS - len(_serving(pods))

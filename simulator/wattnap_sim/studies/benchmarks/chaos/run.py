@@ -92,6 +92,7 @@ def _run(faults: int, seed: int, progress: Progress) -> tuple[Counter[str], Coun
 
 
 def run_chaos(faults: int, seeds: int, seed: int, progress: Progress) -> Result:
+    """Run a lab under faults for each seed, and count the faults and the harm done."""
     kinds: Counter[str] = Counter()
     found: Counter[str] = Counter()
     for each in range(seed, seed + seeds):

@@ -1,1 +1,4 @@
-"""`wattnap bench fit`: Wattnap's verdicts beside those of the real kube-scheduler."""
+"""`wattnap bench fit`: Wattnap's verdicts beside those of the real kube-scheduler.
+
+`clusters` and `pods` generate the cases, and `run` compares the verdicts.
+"""

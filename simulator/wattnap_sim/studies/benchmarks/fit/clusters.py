@@ -22,12 +22,16 @@ ONCE, MANY, ONE_POD = "ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod"
 
 
 def seat(node: str) -> str:
-    """An extended resource that only this node has. A pod that asks for it leaves the scheduler one
-    node to judge, while every node still counts for its spread and its affinity."""
+    """Return the name of an extended resource that only this node has.
+
+    A pod that asks for it leaves the scheduler one node to judge, while every node still counts for
+    its spread and its affinity.
+    """
     return f"example.com/{node}"
 
 
 def machines() -> list[MachineSpec]:
+    """Return the benchmark's fixed machines, which differ in CPUs, GPUs and pod limits."""
     return [
         MachineSpec(
             name,
@@ -41,10 +45,12 @@ def machines() -> list[MachineSpec]:
 
 
 def in_values(key: str, *values: str) -> Json:
+    """Return a selector that requires the key to have one of the values."""
     return {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
 
 
 def claim_spec(storage_class: str | None, gib: int = 1, mode: str = ONCE, **more: object) -> Json:
+    """Return the spec of a PersistentVolumeClaim."""
     resources = {"requests": {"storage": f"{gib}Gi"}}
     return {"storageClassName": storage_class, "accessModes": [mode], "resources": resources} | more
 
@@ -66,20 +72,24 @@ class Site:
 
     @property
     def namespaces(self) -> tuple[str, str]:
-        """The claims are in the first."""
+        """The cluster's two namespaces. The claims are in the first."""
         return self.named("main"), self.named("other")
 
     def named(self, suffix: str) -> str:
+        """Return an object name that is unique to this cluster."""
         return f"{self.name}-{suffix}"
 
     def add(self, path: str, name: str, labels: Json | None = None, **body: object) -> None:
+        """Add an object that is to be created in the collection at `path`."""
         self.objects.append((path, {"metadata": {"name": name, "labels": labels}} | body))
 
     def add_inside(self, api: str, plural: str, name: str, **body: object) -> None:
+        """Add an object in the cluster's first namespace."""
         self.add(f"{api}/namespaces/{self.namespaces[0]}/{plural}", name, None, **body)
 
 
 def random_site(rng: random.Random, name: str, minor: int) -> Site:
+    """Generate a cluster's labels, taints, volumes and, from Kubernetes 1.34, devices."""
     site = Site(name, minor, {node: _node_patch(rng) for node in NODES})
     for namespace in site.namespaces:
         site.add("/api/v1/namespaces", namespace, {"tier": rng.choice(("gold", "iron"))})

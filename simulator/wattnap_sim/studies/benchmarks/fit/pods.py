@@ -27,6 +27,7 @@ _TOLERATIONS = (
 
 
 def random_pod(rng: random.Random, site: Site, name: str, node: str) -> Json:
+    """Generate a pod with random constraints, which only the given node can take."""
     labels = {"app": rng.choice(_APPS), "revision": rng.choice("12")}
     spec = _containers(rng, site, node) | {"tolerations": rng.sample(_TOLERATIONS, 2)}
     optional = {
@@ -53,7 +54,7 @@ def random_pod(rng: random.Random, site: Site, name: str, node: str) -> Json:
 
 
 def resident_pod(rng: random.Random, site: Site, name: str) -> Json:
-    """A pod that names its node, and so takes its room without the scheduler's consent."""
+    """Generate a pod that names its node, and so takes room without passing the scheduler."""
     node = rng.choice(NODES)
     spec = _containers(rng, site, node) | {"nodeName": node, "tolerations": _TOLERATIONS[:1]}
     metadata = {"name": name, "namespace": rng.choice(site.namespaces)}

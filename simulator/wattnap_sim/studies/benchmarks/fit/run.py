@@ -48,8 +48,11 @@ FILTERS = (
 
 
 def refused_by(outcome: Outcome) -> str:
-    """The filter that refused the pod. The scheduler's message adds up the reasons of all nodes,
-    so for the first few filters it takes a look at the node to tell which reason is its own."""
+    """Return the name of the scheduler's filter that refused the pod.
+
+    The scheduler's message adds up the reasons of all nodes, so for the first few filters the node
+    has to be inspected to tell which reason is its own.
+    """
     message, needs, node = outcome.refusal or "", outcome.pod.needs, outcome.node
     for name, phrases in _PHRASES.items():
         if any(phrase in message for phrase in phrases):
@@ -66,7 +69,10 @@ def refused_by(outcome: Outcome) -> str:
 
 
 def disagrees(outcome: Outcome) -> bool:
-    """Where Wattnap names something that it does not model, its yes means only that it may fit."""
+    """Return whether Wattnap's verdict contradicts the scheduler's.
+
+    Where Wattnap names something that it does not model, its yes means only that it may fit.
+    """
     if outcome.refusal is None:
         return not outcome.admitted
     return outcome.admitted and not outcome.pod.needs.unmodelled
@@ -75,7 +81,10 @@ def disagrees(outcome: Outcome) -> bool:
 async def compare(
     lab: Lab, cases: int, seed: int, fit_of: Callable[[Cache], Fit], progress: harness.Progress
 ) -> list[Outcome]:
-    """The lab must have the machines of `fit_clusters.machines`, and no pool."""
+    """Put generated pods before Wattnap and the scheduler, and return both verdicts on each.
+
+    The lab must have the machines of `clusters.machines`, and no pool.
+    """
     rng, outcomes = random.Random(seed), []
     async with connect(lab.kubeconfig) as client:
         minor = int((await client.get("/version"))["gitVersion"].split(".")[1])
@@ -112,6 +121,7 @@ def _describe(outcome: Outcome) -> str:
 def run_fit(
     cases: int, seed: int, fit_of: Callable[[Cache], Fit], progress: harness.Progress
 ) -> Result:
+    """Compare the verdicts in a lab of its own, and count the disagreements."""
     with harness.temporary_lab(machines(), progress) as lab:
         version = lab.api("GET", "/version")["gitVersion"]
         outcomes = asyncio.run(compare(lab, cases, seed, fit_of, progress))

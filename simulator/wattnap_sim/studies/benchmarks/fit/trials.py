@@ -37,13 +37,20 @@ _SECOND_THOUGHT_SECONDS = 12
 class Fit(Protocol):
     """The operator's NodeFit, which the simulator may not import."""
 
-    def allocatable(self, node: Node, state: DeviceState) -> Resources: ...
-    def taints(self, node: Node, state: DeviceState, pool: None) -> tuple[Taint, ...]: ...
-    def pods(self, node: Node) -> list[PodView]: ...
+    def allocatable(self, node: Node, state: DeviceState) -> Resources:
+        """Return the resources that the node offers to pods."""
+
+    def taints(self, node: Node, state: DeviceState, pool: None) -> tuple[Taint, ...]:
+        """Return the taints that the operator judges the node by."""
+
+    def pods(self, node: Node) -> list[PodView]:
+        """Return the pods that are bound to the node."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """Wattnap's verdict and the scheduler's on one pod and one node."""
+
     pod: PodView
     node: NodeView
     admitted: bool
@@ -54,6 +61,8 @@ class Outcome:
 
 
 class Trials:
+    """Sets up generated clusters in a lab, and collects both verdicts on each pod."""
+
     def __init__(self, client: Client, fit_of: Callable[[Cache], Fit]) -> None:
         self._client = client
         self._changed = asyncio.Event()
@@ -91,12 +100,14 @@ class Trials:
         await self._catch_up()
 
     async def create(self, manifest: Json) -> str:
+        """Create a pod, wait until the cache has it, and return its key."""
         namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
         await self._client.create(f"/api/v1/namespaces/{namespace}/pods", manifest)
         await self._until(lambda: f"{namespace}/{name}" in self.cache.pods.items, f"pod {name}")
         return f"{namespace}/{name}"
 
     async def judge(self, manifest: Json, node: str) -> Outcome:
+        """Get Wattnap's verdict on a gated pod, then lift the gate and get the scheduler's."""
         gated = manifest["spec"] | {"schedulingGates": [{"name": "wattnap.io/bench"}]}
         key, pods = await self.create(manifest | {"spec": gated}), self.cache.pods.items
         path = "/api/v1/namespaces/{}/pods/{}".format(*key.split("/"))

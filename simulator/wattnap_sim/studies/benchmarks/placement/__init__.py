@@ -1,1 +1,4 @@
-"""`wattnap bench placement`: the energy of a mixed fleet, and the speed of the extender."""
+"""`wattnap bench placement`: the energy of a mixed fleet, and the speed of the extender.
+
+`replay` measures the first, and `bursts` the second in a lab.
+"""

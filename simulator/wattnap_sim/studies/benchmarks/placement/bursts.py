@@ -32,13 +32,18 @@ _PATIENCE_SECONDS = 600
 
 @dataclass(frozen=True)
 class Burst:
+    """How fast one burst of pods was bound, and to which nodes."""
+
     pods_per_second: float
     on_best_percent: float
     nodes_used: int
 
 
 def fleet(nodes: int) -> list[MachineSpec]:
-    """A third of each generation, adjacent by name, as shuffled names would hide any sampling."""
+    """Return machines of three generations, a third of each.
+
+    A generation's names are adjacent, because shuffled names would hide any sampling.
+    """
     kinds = (GENERATIONS[number * len(GENERATIONS) // nodes] for number in range(nodes))
     return [kind.machine(f"{kind.name}-{number:04}") for number, kind in enumerate(kinds)]
 
@@ -123,6 +128,7 @@ async def _measure(
 
 
 def run_bursts(nodes: int, pods: int, rounds: int, say: harness.Progress) -> dict[str, list[Burst]]:
+    """Start a lab, and time bursts of pods with the extender and without it."""
     machines = fleet(nodes)
     with harness.temporary_lab(machines, say, _VALUES) as lab:
         return asyncio.run(_measure(lab, machines, pods, rounds, say))

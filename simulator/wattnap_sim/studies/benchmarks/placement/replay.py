@@ -22,9 +22,10 @@ SHUFFLED_NODES = 240
 
 
 def mixed_fleet(cpus: int, draw: random.Random) -> list[Machine]:
-    """Equally many of each generation. Random orders nodes by their names, so those are drawn.
+    """Return equally many machines of each generation, with at least `cpus` in all.
 
-    The profiles have no speed, because a log's run times are kept as they are.
+    The placement Random orders nodes by their names, so the names are drawn. The profiles have no
+    speed, because a log's run times are kept as they are.
     """
     count = -(-cpus // sum(each.threads for each in GENERATIONS))
     profiles = {each: replace(each.profile, speed=None) for each in GENERATIONS}
@@ -36,7 +37,7 @@ def mixed_fleet(cpus: int, draw: random.Random) -> list[Machine]:
 
 
 def in_pods(trace: Trace) -> Trace:
-    """Each job as pods of the size of the logged machine's nodes."""
+    """Return the trace with each job cut into pods the size of the logged machine's nodes."""
     size = POD_CPUS * 1000
     pods = (-(-job.cpu_milli // size) for job in trace.jobs)
     sized = zip(trace.jobs, pods, strict=True)
@@ -44,7 +45,10 @@ def in_pods(trace: Trace) -> Trace:
 
 
 def bound_kwh(scenario: Scenario, waits: Sequence[float]) -> float:
-    """At each instant the work fills the most efficient machines fractionally; the rest are off."""
+    """Return a lower bound on the energy of the scenario's work.
+
+    At each instant the work fills the most efficient machines fractionally; the rest are off.
+    """
     capacity: Counter[float] = Counter()
     for machine in scenario.machines:
         cpu, profile = machine.allocatable["cpu"], machine.truth
@@ -74,7 +78,7 @@ def _switching_freely(machine: Machine) -> Machine:
 
 
 def compare(trace: Trace, cpus: int, settings: Settings) -> dict[str, float]:
-    """The kWh of each way to run the log, under the default sleep strategy."""
+    """Return the kWh of each way to run the log, under the default sleep strategy."""
     trace, draw = in_pods(trace), random.Random(settings.seed)
     fleets: list[list[Machine]] = []
     while sum(map(len, fleets)) < SHUFFLED_NODES:

@@ -88,7 +88,7 @@ def _bursts(nodes: int, say: Progress) -> tuple[dict[str, float], _Table]:
 
 
 def run_placement(data: Path | None, days: int, nodes: int, seed: int, say: Progress) -> Result:
-    """With no days there is no replay, and with no nodes no lab."""
+    """Run the replay and the bursts. Zero days skip the replay, and zero nodes the lab."""
     if 0 < nodes < _FEWEST_NODES or not (nodes or days):
         raise BadInputError(f"--nodes: give at least {_FEWEST_NODES}, or 0 with some --days")
     figures: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""What clusters full of resident software come to draw, beside the least that they could.
+"""Measures the draw of clusters full of resident software, beside the least possible.
 
 Each site runs in a lab of its own for each preset. The real scheduler places the pods while every
 node is on. Then a pool is enforced, and the meters are read once nothing has changed for a while.
@@ -61,6 +61,7 @@ class Outcome:
 
     @property
     def gap_percent(self) -> float:
+        """The percentage by which the measured draw exceeds the optimum."""
         return 100 * (self.watts / self.least_watts - 1)
 
 

@@ -24,6 +24,7 @@ class Model:
     gpus: int = 0
 
     def machine(self, number: int) -> MachineSpec:
+        """Return the lab's machine of this model with the given number."""
         return MachineSpec(
             f"{self.name}-{number}",
             self.cpus,
@@ -38,6 +39,7 @@ class Model:
         )
 
     def profile(self) -> Json:
+        """Return the model's PowerProfile, with the lab's short boot and shutdown."""
         watts = {"offWatts": self.off_watts, "idleWatts": self.idle_watts}
         spec = watts | {"busyWatts": self.busy_watts, "bootTime": "3s", "shutdownTime": "1s"}
         head = {"apiVersion": "wattnap.io/v1alpha1", "kind": "PowerProfile"}
@@ -46,6 +48,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Site:
+    """A cluster to measure: its machines and its resident software."""
+
     name: str
     fleet: tuple[tuple[Model, int], ...]
     apps: tuple[App, ...]
@@ -54,6 +58,7 @@ class Site:
 
     @property
     def machines(self) -> dict[str, tuple[MachineSpec, Model]]:
+        """Each machine's spec and model, by name."""
         specs = [(m.machine(n + 1), m) for m, count in self.fleet for n in range(count)]
         return {spec.name: (spec, model) for spec, model in specs}
 

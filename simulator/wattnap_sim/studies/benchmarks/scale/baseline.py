@@ -30,7 +30,10 @@ def _listed(
 
 
 def sync_with_models(kubeconfig: Path) -> tuple[float, int]:
-    """The seconds until it knows the cluster and could start to watch, and the pods it found."""
+    """List the cluster with the `kubernetes` client, and return the seconds and the pod count.
+
+    The time runs until the client knows the cluster and could start to watch.
+    """
     from kubernetes import client, config
 
     with config.new_client_from_config(str(kubeconfig), persist_config=False) as connection:

@@ -34,6 +34,7 @@ _KINDS_OF_WRITE = {
 
 
 def machines(nodes: int) -> list[MachineSpec]:
+    """Return equal machines, spread over the zones."""
     return [
         MachineSpec(f"node-{n:04}", NODE_CPUS, f"{NODE_GIB}Gi", labels={ZONE: zone_of(n)})
         for n in range(nodes)
@@ -52,7 +53,7 @@ def _daemon_set() -> Json:
 async def fill(
     client: Client, nodes: Sequence[str], pods: int, seed: int, progress: harness.Progress
 ) -> None:
-    """Every node gets a DaemonSet's pod, and the first of them share all other pods."""
+    """Create the pods: a DaemonSet's on every node, and all others on the first nodes."""
     for name in NAMESPACES:
         await client.create("/api/v1/namespaces", {"metadata": {"name": name}})
     await client.create("/apis/apps/v1/namespaces/default/daemonsets", _daemon_set())
@@ -110,7 +111,7 @@ async def sort_writes(client: Client) -> None:
 
 
 async def writes(client: Client) -> dict[str, int]:
-    """The counts since `sort_writes`, by "lease", "totals" and "other"."""
+    """Return the operator's writes since `sort_writes`, by "lease", "totals" and "other"."""
     async with client.open("GET", "/metrics") as response:
         lines = [line for line in (await response.text()).split("\n") if _DISPATCHED in line]
     counts = {

@@ -31,6 +31,8 @@ _CONSTRAINTS = {"none": 70, "apart": 10, "spread": 10, "zone": 10}
 
 @dataclass(frozen=True)
 class App:
+    """A generated application: its replicas, their requests and their placement constraint."""
+
     name: str
     namespace: str
     replicas: int
@@ -43,11 +45,15 @@ class App:
 
     @property
     def pod_millicpus(self) -> int:
+        """The CPU request of one pod, with its sidecar."""
         return self.millicpus + self.sidecar * _SIDECAR_MILLICPUS
 
     def manifest(self, owner_uid: str) -> Json:
-        """A pod without a name or a node. A ConfigMap stands in for its controller, since a real
-        one would make the pods itself, and leave it to the scheduler which nodes are busy."""
+        """Return a pod of this application, without a name or a node.
+
+        A ConfigMap stands in for its controller, since a real one would make the pods itself, and
+        leave it to the scheduler which nodes are busy.
+        """
         selector = {"app.kubernetes.io/name": self.name}
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": self.name, "uid": owner_uid}
         metadata = {
@@ -93,6 +99,7 @@ class App:
 
 
 def apps(chance: random.Random, prefix: str = "app", cpu_factor: int = 1) -> Iterator[App]:
+    """Yield random applications without end."""
     for number in itertools.count():
         yield App(
             name=f"{prefix}-{number}",
@@ -107,11 +114,12 @@ def apps(chance: random.Random, prefix: str = "app", cpu_factor: int = 1) -> Ite
 
 
 def zone_of(node: int) -> str:
+    """Return the zone of the node with this number."""
     return _ZONES[node % len(_ZONES)]
 
 
 def deal(chance: random.Random, pods: int, nodes: int, light: int = 0) -> list[list[App]]:
-    """The application of each pod on each node, as a scheduler that spreads would place them.
+    """Return the application of each pod on each node, as a spreading scheduler would place it.
 
     The last `light` nodes get only a few pods. A node is never given more CPU than it has.
     """

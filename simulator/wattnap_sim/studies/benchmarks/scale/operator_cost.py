@@ -40,12 +40,16 @@ _LEARNING_POLLS = LEAST_READINGS + 4
 
 @dataclass(frozen=True)
 class Rest:
+    """The operator's CPU use and API writes while nothing changes."""
+
     core_percent: float
     writes: dict[str, int]
 
 
 @dataclass(frozen=True)
 class Measured:
+    """The figures of the operator on one large lab."""
+
     pods: int
     sleepers: int
     sleep_seconds: float
@@ -67,6 +71,8 @@ def _peak_megabytes(process: psutil.Process) -> float:
 
 
 class Bench:
+    """The steps of measuring the operator in a running lab."""
+
     def __init__(self, lab: Lab, client: Client, probes: aiohttp.ClientSession) -> None:
         self._lab, self._client, self._probes = lab, client, probes
         self._marked_at: dict[str, float] = {}
@@ -77,17 +83,22 @@ class Bench:
 
     @property
     def operator(self) -> psutil.Process:
+        """The operator's process. It is an error if none runs."""
         running = self._lab.processes("operator")
         if not running:
             raise WattnapError("the operator ended while it was being measured")
         return psutil.Process(running[0].pid)
 
     def sleepers(self) -> list[str]:
+        """Return the names of the devices that are Asleep."""
         devices = self._devices.items.items()
         return sorted(name for name, device in devices if device.status.get("phase") == "Asleep")
 
     async def await_sleep(self, empty: int) -> float:
-        """The strategy may keep spares. Returns the seconds until the last node went down."""
+        """Wait for the empty nodes to sleep, and return the seconds until the last went down.
+
+        The strategy may keep spares.
+        """
         began = changed_at = time.monotonic()
         before: Counter[object] = Counter()
         while time.monotonic() < began + _PATIENCE_SECONDS:
@@ -101,6 +112,7 @@ class Bench:
         raise WattnapError(f"the empty nodes did not go to sleep; the phases are {dict(before)}")
 
     async def await_not_ready(self) -> None:
+        """Wait until the node controller has marked every sleeping node NotReady."""
         nodes = self.sleepers()
         await harness.wait_until(
             lambda: not any(self._nodes.items[name].ready for name in nodes),
@@ -109,7 +121,10 @@ class Bench:
         )
 
     async def restart(self) -> float:
-        """The seconds from a new operator's first answer, after its imports, until it is ready."""
+        """Kill the operator, and return the seconds that its successor takes to become ready.
+
+        The time runs from the first answer, which comes after the imports.
+        """
         await asyncio.to_thread(self._lab.kill_operator)
         await self._await_answer("/healthz")
         began = time.monotonic()
@@ -127,7 +142,10 @@ class Bench:
         raise WattnapError(f"the operator never answered at {path}")
 
     async def rest(self, seconds: float) -> Rest:
-        """Nothing is asked of the operator but its metrics, as often as Prometheus would."""
+        """Measure the operator while nothing changes.
+
+        Only its metrics are asked for, as often as Prometheus would.
+        """
         operator, before = self.operator, await cluster.writes(self._client)
         began, used = time.monotonic(), sum(operator.cpu_times()[:2])
         while (left := began + seconds - time.monotonic()) > 0:
@@ -144,8 +162,11 @@ class Bench:
             self._marked_at.setdefault(pod.metadata.name, time.time())
 
     async def react(self, node: str) -> float:
-        """From an unschedulable pod to the request at the BMC. The pod selects one sleeper, so
-        that neither a spare takes it nor the wake of a spare passes for the answer."""
+        """Return the seconds from an unschedulable pod to the request at the node's BMC.
+
+        The pod selects one sleeper, so that neither a spare takes it nor the wake of a spare passes
+        for the answer.
+        """
         name, created_at = f"for-{node}", time.time()
         container = {"name": "work", "image": "work", "resources": {"requests": {"cpu": "20"}}}
         spec = {"containers": [container], "nodeSelector": {HOSTNAME: node}}
@@ -214,6 +235,7 @@ async def _measure(
 def measure(
     nodes: int, pods: int, trials: int, rest_seconds: float, seed: int, say: harness.Progress
 ) -> Measured:
+    """Start a large lab, fill it with pods, and measure the operator on it."""
     machines = cluster.machines(nodes)
     with harness.temporary_lab(machines, say, {"pollInterval": f"{POLL_SECONDS}s"}) as lab:
         names = [machine.name for machine in machines]

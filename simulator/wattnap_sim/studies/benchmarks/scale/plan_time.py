@@ -47,6 +47,8 @@ _PROFILES = [Profile(6, idle, 3 * idle, 139, 119, 180, 30) for idle in (90, 120)
 
 @dataclass(frozen=True)
 class Timed:
+    """The CPU seconds of one decision, with the wakes and drains that it ordered."""
+
     seconds: float
     """The median of several decisions from the same start."""
     wakes: int
@@ -90,7 +92,7 @@ def _pending(chance: random.Random, count: int) -> list[PodView]:
 
 
 def cluster(nodes: int, seed: int) -> tuple[Snapshot, Policy]:
-    """One enforced pool, with every other setting at its default."""
+    """Generate a snapshot of one enforced pool, with every other setting at its default."""
     chance = random.Random(seed)
     pool = PoolSpec.model_validate({"nodeSelector": {}, "policy": "policy", "mode": "Enforce"})
     pending = _pending(chance, nodes // NODES_PER_PENDING_POD)
@@ -100,7 +102,7 @@ def cluster(nodes: int, seed: int) -> tuple[Snapshot, Policy]:
 
 
 def plan_once(snapshot: Snapshot, policy: Policy) -> tuple[Plan, float]:
-    """The plan and its CPU seconds, an hour after a decision that started the idle timers."""
+    """Return a plan and its CPU seconds, an hour after a decision that started the idle timers."""
     _, memory = decide(replace(snapshot, pending=()), policy, Memory(), _NOW - _HOUR)
     began = time.process_time()
     plan, _ = decide(snapshot, policy, memory, _NOW)
@@ -114,7 +116,10 @@ def _timed(runs: Sequence[tuple[Plan, float]]) -> Timed:
 
 
 def time_plans(sizes: Sequence[int], seed: int) -> dict[str, list[Timed]]:
-    """One for each number of nodes. The sizes take turns, so that other load hits them alike."""
+    """Time both plans for each number of nodes.
+
+    The sizes take turns, so that other load hits them alike.
+    """
     waiting = [cluster(nodes, seed) for nodes in sizes]
     quiet = [(replace(snapshot, pending=()), policy) for snapshot, policy in waiting]
     timed = {}

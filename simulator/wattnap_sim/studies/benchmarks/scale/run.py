@@ -1,4 +1,4 @@
-"""What the operator costs on a large cluster, and how a plan's time grows with the cluster."""
+"""Reports the operator's cost on a large cluster, and how a plan's time grows with the cluster."""
 
 import os
 
@@ -93,7 +93,7 @@ def run_scale(
     seed: int,
     say: harness.Progress,
 ) -> Result:
-    """No nodes, or no pods, leave out the lab."""
+    """Time the plans, and measure the operator in a lab unless `nodes` or `pods` is 0."""
     least, most = nodes * _PODS_PER_NODE[0], nodes * _PODS_PER_NODE[-1]
     pods = most if pods is None else pods
     if 0 < nodes < _LEAST_LAB_NODES:
