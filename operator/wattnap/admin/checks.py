@@ -1,4 +1,4 @@
-"""What in a cluster would be disturbed by sleeping nodes, and what to do about each."""
+"""Finds the software in a cluster that sleeping nodes would disturb, with a fix for each."""
 
 import re
 from collections import defaultdict
@@ -69,6 +69,8 @@ CHECKS = {
 
 @dataclass(frozen=True)
 class Risk:
+    """One thing that sleep would disturb, the check that found it, and the nodes concerned."""
+
     check: str
     subject: str
     nodes: tuple[str, ...]
@@ -76,6 +78,7 @@ class Risk:
 
 
 async def find_risks(scan: ClusterScan) -> list[Risk]:
+    """Run every check on the nodes that could sleep, and return the risks in order."""
     views = [view for view in scan.in_scope if not _is_control_plane(scan, view)]
     if not views:
         return []

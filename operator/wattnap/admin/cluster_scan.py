@@ -36,6 +36,8 @@ class Finding:
 
 @dataclass
 class ClusterScan:
+    """The state of a cluster at one moment, with the kinds that could not be read."""
+
     client: Client
     cache: Cache
     fleet: Fleet
@@ -50,7 +52,7 @@ class ClusterScan:
 
     @property
     def in_scope(self) -> list[NodeView]:
-        """The pools' nodes or, while there is no pool, all."""
+        """The nodes of the pools or, while there is no pool, all nodes."""
         views = self.fleet.views.values()
         return [view for view in views if view.pool or not self.fleet.policy]
 
@@ -70,7 +72,7 @@ class ClusterScan:
         return {**cover.kept, **catalog.unreadable}
 
     async def optional(self, path: str) -> Json:
-        """Empty for what is not installed, or may not be read."""
+        """GET a path, and return an empty object if it is not installed or may not be read."""
         try:
             return await self.client.get(path)
         except ApiError as error:
@@ -81,7 +83,7 @@ class ClusterScan:
             return {}
 
     def findings(self, view: NodeView) -> list[Finding]:
-        """All that keeps the node awake. The operator reports only the first."""
+        """Return everything that keeps the node awake. The operator reports only the first."""
         node, device = self.cache.nodes.items[view.name], self.fleet.device_of(view.name)
         judged = self.fleet.blockers.nodes[view.name]
         found = [Finding(blocker) for blocker in judged.own]
@@ -109,10 +111,11 @@ class ClusterScan:
         return list({each.blocker.why: each for each in found}.values())
 
     def blockers(self, view: NodeView) -> list[Why]:
+        """Return the reason of each of the node's findings."""
         return [each.blocker.why for each in self.findings(view)]
 
     def budgets_on(self, view: NodeView) -> list[str]:
-        """The keys of the closed budgets that select any of the node's pods."""
+        """Return the keys of the budgets that allow no eviction and select a pod of the node."""
         budgets, pods = self.fleet.blockers.facts.budgets, self.cache.pods.items
         return [
             budget.key
@@ -124,18 +127,23 @@ class ClusterScan:
         ]
 
     def all_findings(self) -> dict[str, list[Finding]]:
+        """Return the findings of every node that is awake, by name."""
         views = self.fleet.views.values()
         return {view.name: self.findings(view) for view in views if view.state.phase is Phase.AWAKE}
 
 
 def stored_problem(status: Json) -> Why | None:
-    """What only the operator can know, such as that a BMC is silent."""
+    """Return why a device's status says that it is not Ready, or None.
+
+    Only the operator can know some things, such as that a BMC is silent.
+    """
     ready = ready_condition(status)
     reason = next((each for each in Reason if each == ready.get("reason")), None)
     return Why(reason, ready["message"]) if reason and ready["status"] == "False" else None
 
 
 async def scan_cluster(client: Client) -> ClusterScan:
+    """Read the cluster once, and build the operator's view of it."""
     cache = Cache(client, lambda: None)
     access = Access(Secrets(client, ""), AllowedHosts(()), 0, client, observe_only=True)
     fleet = Fleet(cache, access, "", lambda: None)

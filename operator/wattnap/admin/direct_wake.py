@@ -34,6 +34,8 @@ _READY_PROVES_LIFE_SECONDS = 120
 
 @dataclass
 class Machine:
+    """A device to power on, and how the attempt went."""
+
     name: str
     spec: DeviceSpec
     profile: Profile
@@ -44,13 +46,16 @@ class Machine:
 
 
 class SecretSource(Protocol):
-    async def get(
-        self, name: str, keys: Collection[str], max_age_seconds: float
-    ) -> Secret | Why: ...
+    """A source of drivers' credentials: the cluster's Secrets, or a directory."""
+
+    async def get(self, name: str, keys: Collection[str], max_age_seconds: float) -> Secret | Why:
+        """Return the named Secret, or why it cannot be used."""
 
 
 @dataclass
 class DirectWake:
+    """Powers devices on in the order of their dependencies, and waits until they are up."""
+
     secrets: SecretSource
     hosts: AllowedHosts
     api: Api
@@ -59,7 +64,7 @@ class DirectWake:
     on_up: Callable[[Machine], Awaitable[None]]
 
     async def run(self, machines: Mapping[str, Machine], seconds: float) -> None:
-        """Leaves the outcome in each machine."""
+        """Wake the machines within a time limit, and store the outcome in each."""
         wiring = wire({name: each.spec.depends_on for name, each in machines.items()})
         tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -165,5 +170,6 @@ def _in_a_new_boot(machine: Machine, node: Node) -> bool:
 
 
 def with_dependencies(machines: Mapping[str, Machine], names: Collection[str]) -> list[str]:
+    """Return the named devices, and all devices that they depend on."""
     needs = wire({name: each.spec.depends_on for name, each in machines.items()}).needs
     return sorted({*names, *(n for name in names for n in needs.get(name, ()))} & machines.keys())

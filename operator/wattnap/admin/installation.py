@@ -15,12 +15,15 @@ _STALE_SECONDS = 25
 
 @dataclass(frozen=True)
 class Installation:
+    """The operator's namespace, Deployment and allowed hosts."""
+
     namespace: str
     deployment: str | None = None
     allowed_hosts: tuple[str, ...] = ()
 
 
 async def find_installation(client: Client, namespace: str | None) -> Installation:
+    """Find the operator's one Deployment, in the given namespace or in any."""
     scope = f"/namespaces/{namespace}" if namespace else ""
     found = (await client.get(f"/apis/apps/v1{scope}/deployments", labelSelector=_OPERATOR))[
         "items"
@@ -39,7 +42,7 @@ async def find_installation(client: Client, namespace: str | None) -> Installati
 
 
 async def operator_leads(client: Client) -> bool | None:
-    """None if the user may not read Leases."""
+    """Return whether an operator has renewed its Lease lately, or None if that is unreadable."""
     try:
         path = "/apis/coordination.k8s.io/v1/leases"
         leases = (await client.get(path, fieldSelector="metadata.name=wattnap"))["items"]

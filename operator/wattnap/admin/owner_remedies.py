@@ -34,6 +34,8 @@ _CHANGING_LABELS = (
 
 @dataclass(frozen=True)
 class Remedy:
+    """The change to a policy that would lift an owner's blockers, or the obstacle to any."""
+
     standard: bool = False
     """Whether the preset has to become Standard."""
     rule: Json | None = None
@@ -44,6 +46,8 @@ class Remedy:
 
 @dataclass(frozen=True)
 class Owner:
+    """A workload or other source of blockers, with its findings and their remedy."""
+
     name: str
     policy: str
     """The EnergyPolicy of the nodes' pool, if they have one."""
@@ -53,6 +57,7 @@ class Owner:
 
 
 def by_owner(scan: ClusterScan, findings: Mapping[str, Sequence[Finding]]) -> list[Owner]:
+    """Group the findings by their owner and policy, and work out each group's remedy."""
     fleet = scan.fleet
     groups: defaultdict[tuple[Workload | str, str], list[tuple[str, Finding]]] = defaultdict(list)
     for node, found in findings.items():

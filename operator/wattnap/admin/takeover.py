@@ -31,12 +31,15 @@ _CONFLICTS = 10
 
 
 def profile_for(spec: DeviceSpec, declared: object) -> Profile:
+    """Return the declared power profile, or else the one assumed for a node or for equipment."""
     if isinstance(declared, ProfileSpec):
         return to_profile(declared)
     return ASSUMED_PROFILE if spec.node_name else ASSUMED_EQUIPMENT
 
 
 class Takeover:
+    """Makes the operator's writes to Nodes and PowerDevices while no operator runs."""
+
     def __init__(self, client: Client, namespace: str, hosts: Iterable[str]) -> None:
         self.machines: dict[str, Machine] = {}
         self.unreadable: dict[str, str] = {}
@@ -51,6 +54,7 @@ class Takeover:
         )
 
     async def read(self) -> None:
+        """Read the Nodes, PowerProfiles and PowerDevices into `machines`."""
         await self._watch.read_once()
         declared = (await list_all(self._client, PROFILE.path(), Custom))[0]
         profiles = {each.metadata.name: parse(ProfileSpec, each.spec) for each in declared}
@@ -66,6 +70,7 @@ class Takeover:
                 self.unreadable[name] = spec.message
 
     async def hold(self, machines: Iterable[Machine], reason: str) -> None:
+        """Put a hold on the machines' Nodes, so that an operator that returns keeps them awake."""
         patch = {"metadata": {"annotations": {HOLD: reason}}}
         names = {each.spec.node_name for each in machines} & self.nodes.keys()
         await asyncio.gather(*(self._client.patch(f"{NODES}/{name}", patch) for name in names))
@@ -80,6 +85,7 @@ class Takeover:
         await asyncio.gather(*(self.edit_node(name, change) for name in closed))
 
     async def wake(self, names: Collection[str], seconds: float) -> list[Machine]:
+        """Power on the named devices within a time limit, and return them with their outcomes."""
         chosen = {name: self.machines[name] for name in names}
         watching = asyncio.create_task(self._watch.run())
         try:
@@ -100,6 +106,8 @@ class Takeover:
         await self.drop_finalizer(machine.name)
 
     async def edit_node(self, name: str, change: Callable[[Node], Json | None]) -> None:
+        """Patch a Node with what `change` returns for its newest version, retrying on conflicts."""
+
         async def attempt() -> None:
             node = msgspec.convert(await self._client.get(f"{NODES}/{name}"), Node)
             if patch := change(node):
@@ -108,6 +116,8 @@ class Takeover:
         await _despite_conflicts(attempt)
 
     async def drop_finalizer(self, name: str) -> None:
+        """Remove Wattnap's finalizer from a PowerDevice, retrying on conflicts."""
+
         async def attempt() -> None:
             meta = (await self._client.get(DEVICE.path(name)))["metadata"]
             if FINALIZER in meta.get("finalizers", ()):

@@ -23,7 +23,10 @@ _STOP_SECONDS = 60
 
 
 async def retire(client: Client, found: Installation, seconds: float, *, gates: bool) -> Json:
-    """If anything stays down, the operator is started again, and what did wake is held awake."""
+    """Stop the operator, wake its sleeping nodes, and remove its marks and finalizers.
+
+    If anything stays down, the operator is started again, and what did wake is held awake.
+    """
     namespace, replicas = found.namespace, 0
     scale = f"/apis/apps/v1/namespaces/{namespace}/deployments/{found.deployment}/scale"
     lease, selector = Lease(client, namespace, "wattnap-retire"), ""

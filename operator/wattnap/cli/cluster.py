@@ -1,4 +1,4 @@
-"""What the commands that reach a cluster share."""
+"""Helpers for the commands that reach a cluster."""
 
 import asyncio
 import difflib
@@ -21,6 +21,8 @@ T = TypeVar("T")
 def on_cluster(
     kubeconfig: Path | None, context: str | None, work: Callable[[Client], Awaitable[T]]
 ) -> T:
+    """Connect to the cluster, run the coroutine `work` with the client, and return its result."""
+
     async def connected() -> T:
         async with connect(kubeconfig, context) as client:
             return await work(client)
@@ -29,6 +31,7 @@ def on_cluster(
 
 
 async def resources(client: Client, kind: Kind) -> list[Custom]:
+    """List all resources of one of Wattnap's kinds, or raise if Wattnap is not installed."""
     try:
         return (await list_all(client, kind.path(), Custom))[0]
     except ApiError as error:
@@ -38,15 +41,18 @@ async def resources(client: Client, kind: Kind) -> list[Custom]:
 
 
 async def warn_if_unattended(client: Client) -> None:
+    """Warn on standard error if no operator holds the Lease, since statuses may be stale."""
     if await operator_leads(client) is False:
         stderr.print("warning: no operator is running, so this may be out of date.", soft_wrap=True)
 
 
 async def nodes_by_name(client: Client) -> dict[str, Node]:
+    """List the cluster's Nodes, keyed by name."""
     return {node.metadata.name: node for node in (await list_all(client, NODES, Node))[0]}
 
 
 def require_nodes(names: Iterable[str], known: Collection[str]) -> None:
+    """Raise BadInputError, with a suggestion, for the first name that is not a known node."""
     for name in names:
         if name not in known:
             hints = (
@@ -56,6 +62,7 @@ def require_nodes(names: Iterable[str], known: Collection[str]) -> None:
 
 
 def chosen(names: list[str] | None, everything: bool) -> list[str]:
+    """Return the named nodes without repeats. Either names or `--all` must be given, not both."""
     if bool(names) == everything:
         raise BadInputError("name some nodes, or pass --all")
     return list(dict.fromkeys(names or ()))

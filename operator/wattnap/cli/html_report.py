@@ -7,7 +7,10 @@ from wattnap.errors import BadInputError
 
 
 def check_report(report: Path) -> None:
-    """Before a replay, which can take minutes. The suffix keeps a slip from replacing a log."""
+    """Refuse a `--report` path that does not end in .html, or whose directory is missing.
+
+    Call it before a replay, which can take minutes. The suffix keeps a slip from replacing a log.
+    """
     if report.suffix.lower() not in (".html", ".htm"):
         raise BadInputError(f"--report: {report} does not end in .html")
     if not report.parent.is_dir():
@@ -15,6 +18,7 @@ def check_report(report: Path) -> None:
 
 
 def write_report(report: Path, page: str) -> None:
+    """Write the page to the file, and say so on standard error."""
     try:
         report.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:

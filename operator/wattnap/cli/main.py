@@ -44,6 +44,7 @@ def _root(
 
 
 def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    """Build the Typer application, importing only the named subcommands."""
     app = typer.Typer(
         cls=PlainHelpGroup, callback=_root, no_args_is_help=True, pretty_exceptions_enable=False
     )
@@ -58,6 +59,7 @@ def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command line, and print a WattnapError without a traceback."""
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
         build(asked or COMMANDS)(prog_name="wattnap")

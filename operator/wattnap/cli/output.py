@@ -15,6 +15,8 @@ from wattnap.errors import BadInputError
 
 
 class Output(StrEnum):
+    """The values of `--output`."""
+
     TEXT = "text"
     JSON = "json"
 
@@ -41,7 +43,7 @@ def emit(output: Output, result: object, render: Callable[[], RenderableType]) -
 
 
 def duration(flag: str, text: str, *, at_least: float = 0) -> float:
-    """The seconds in a flag's value."""
+    """Parse a flag's duration into seconds, or raise an error that names the flag."""
     from wattnap.api.base.fields import seconds
 
     try:
@@ -54,7 +56,7 @@ def duration(flag: str, text: str, *, at_least: float = 0) -> float:
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """A table in kubectl's manner. Cells are plain text, and None shows as a dash."""
+    """Build a table in kubectl's style. Cells are plain text, and None shows as a dash."""
     result = Table(box=None, pad_edge=False)
     for title in titles:
         result.add_column(title, overflow="fold")

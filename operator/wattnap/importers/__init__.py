@@ -1,1 +1,4 @@
-"""Reads other programs' files: CSV inventories, SPECpower results and `hdfs fsck` output."""
+"""Reads other programs' files: CSV inventories, SPECpower results and `hdfs fsck` output.
+
+An importer turns such a file into Wattnap's resources, and never contacts a cluster.
+"""

@@ -35,7 +35,7 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile("[yn]$|[0-9]
 
 
 def datasets(name: str, blocks: Sequence[Stored], awake_replicas: int) -> list[Json]:
-    """The blocks' hosts are the names of nodes by now."""
+    """Split the blocks into Dataset manifests. Their hosts must be node names already."""
     usual = Counter(block.size_bytes for block in blocks).most_common(1)[0][0]
     return [
         {
@@ -77,4 +77,5 @@ def _length(value: Json) -> int:
 
 
 def as_yaml(manifests: Sequence[Json]) -> str:
+    """Write the Datasets as YAML documents, without wrapping lines."""
     return yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False, width=10**6)

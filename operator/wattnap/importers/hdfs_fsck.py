@@ -49,6 +49,8 @@ _NOTES = {
 
 
 class Stored(Struct, gc=False):
+    """One block as fsck lists it, with its file and the hosts that store it."""
+
     path: str
     name: str
     size_bytes: int
@@ -59,6 +61,8 @@ class Stored(Struct, gc=False):
 
 @dataclass
 class Report:
+    """The blocks that fsck listed, with notes on what may be missing."""
+
     blocks: list[Stored] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -143,6 +147,7 @@ class _Reader:
 
 
 def read_fsck(source: str, lines: Iterable[str]) -> Report:
+    """Parse fsck's output, or raise BadInputError if it has no blocks or has lost some."""
     reader = _Reader(source)
     for reader.line, text in enumerate(lines, 1):
         reader.take(text.replace("\xa0", " ").strip() if text[:1] != "/" else text.rstrip())

@@ -36,7 +36,7 @@ def _leaves(schema: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 @cache
 def columns() -> dict[str, str]:
-    """Each column's JSON type."""
+    """Return the JSON type of each column, by its title."""
     return {"name": "string", **dict(_leaves(schema_of(DeviceSpec))), "labels": "object"}
 
 
@@ -50,11 +50,12 @@ def _by_plain_title() -> dict[str, str]:
 
 
 def known_column(title: str) -> str | None:
+    """Return the column that a title stands for, however it is spelled, or None."""
     return _by_plain_title().get(_plain(title))
 
 
 def check_ignorable(title: str) -> None:
-    """Raises ValueError unless an unknown column is plainly about something else."""
+    """Raise ValueError unless an unknown column is plainly about something else."""
     plain = _plain(title)
     if _CREDENTIAL.search(plain):
         raise ValueError("would hold credentials; delete it, and put them in a Secret")
@@ -64,7 +65,10 @@ def check_ignorable(title: str) -> None:
 
 
 def to_value(column: str, cell: str) -> object:
-    """A cell that is not of its column's type stays text, for the resource's own check to name."""
+    """Convert a cell to its column's type.
+
+    A cell that is not of that type stays text, for the resource's own check to name.
+    """
     cell = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
     words = [word for word in re.split(r"[\s,;|]+", cell) if word]
     match columns()[column]:
@@ -82,6 +86,7 @@ def to_value(column: str, cell: str) -> object:
 
 
 def to_cell(value: object) -> str:
+    """Write a value as a cell, so that a spreadsheet takes it for no formula and no thousands."""
     if isinstance(value, dict):
         value = [f"{key}={each or ''}" for key, each in value.items()]
     if isinstance(value, list):

@@ -45,16 +45,22 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 @dataclass
 class Sheet:
+    """The PowerDevices of an inventory, and the columns that were ignored."""
+
     manifests: list[dict[str, Any]] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     """The titles of the columns that say nothing to Wattnap."""
 
     def as_yaml(self) -> str:
+        """Write the PowerDevices as YAML documents."""
         return yaml.dump_all(self.manifests, Dumper=_Dumper, sort_keys=False, width=4096)
 
 
 def read_sheet(file: str, data: bytes, *, secret: str | None = None) -> Sheet:
-    """`secret` is the secretName of each BMC or SSH driver that has none in its row."""
+    """Read and validate a CSV inventory.
+
+    `secret` is the secretName of each BMC or SSH driver that has none in its row.
+    """
     if len(data) > MAX_FILE_BYTES:
         raise _bad(file, None, f"is larger than {MAX_FILE_BYTES >> 20} MiB; split it")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -84,7 +90,10 @@ def read_sheet(file: str, data: bytes, *, secret: str | None = None) -> Sheet:
 
 
 def write_sheet(devices: Iterable[tuple[str, Mapping[str, Any], DeviceSpec]]) -> str:
-    """From each device's name, labels and spec. Defaults and unused columns are left out."""
+    """Write a CSV inventory from each device's name, labels and spec.
+
+    Defaults and unused columns are left out.
+    """
     rows = []
     for name, labels, spec in devices:
         fields = spec.model_dump(by_alias=True, exclude_defaults=True)

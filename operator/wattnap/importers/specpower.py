@@ -51,10 +51,11 @@ class SpecResult:
 
     @property
     def speed(self) -> float:
+        """The ssj_ops of one hardware thread at full load."""
         return round(self.ssj_ops / self.threads, 1)
 
     def profile_spec(self) -> dict[str, Any]:
-        """The fields of a PowerProfile that SPEC measures."""
+        """Return the fields of a PowerProfile that SPEC measures."""
         return {
             "idleWatts": self.curve[0],
             "busyWatts": self.curve[-1],
@@ -73,14 +74,17 @@ class Record:
     """The line and the text of each value, by the table's title for it."""
 
     def text(self, key: str) -> str:
+        """Return a cell's text with HTML entities decoded, or "" if it is missing."""
         return " ".join(html.unescape(self.cells.get(key, (0, ""))[1]).split())
 
     @property
     def title(self) -> str:
+        """The vendor, model, CPU and date, by which a user picks the result."""
         keys = ("HW_Vendor", "HW_Model", "HW_CPUName", "Hardware_Availability")
         return ", ".join(filter(None, map(self.text, keys)))
 
     def result(self) -> SpecResult:
+        """Parse the figures, or raise BadInputError for a flaw in them."""
         nodes = self._number("Nodes") if "Nodes" in self.cells else 1
         if "Nodes" not in self.cells and "multi" in self.text("Test_Method").lower():
             raise self._bad("Test_Method", "sums an unknown number of nodes; use its text report")
@@ -119,10 +123,12 @@ class Record:
 
 
 def read_results(path: Path) -> list[SpecResult]:
+    """Read and parse every result in a file."""
     return [record.result() for record in read_records(path)]
 
 
 def read_records(path: Path) -> list[Record]:
+    """Read the results of a text report or a table, without parsing their figures yet."""
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)

@@ -17,7 +17,7 @@ async def evict(
     on_evicted: Callable[[PodView], None],
     only: Container[str] | None = None,
 ) -> Why | None:
-    """Returns what stands in the way, if anything does.
+    """Evict the pods, and return why one of them could not be evicted, or None.
 
     A dry run comes first, so that no pod is disturbed while another would keep the node awake.
     With `only`, the dry run covers all the pods, and just those with these UIDs are evicted.
@@ -62,6 +62,7 @@ def _refused(pod: PodView, error: ApiError) -> Why:
 async def evict_one(
     client: Client, pod: PodView, *, dry_run: bool = False, grace_seconds: int | None = None
 ) -> None:
+    """Post one Eviction, which applies only to the pod with this UID."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -28,6 +28,8 @@ _RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 
 class Follow(Protocol):
+    """The cache's function that starts a watch on one more collection."""
+
     def __call__(
         self,
         path: str,
@@ -40,6 +42,8 @@ class Follow(Protocol):
 
 
 class FitInputs:
+    """Follows volumes, devices, templates and namespaces, and which pods depend on each."""
+
     def __init__(self, follow: Follow, pods: Mapping[str, Pod], nodes: Mapping[str, Node]) -> None:
         self._pods = pods
         self.admission_changed = False
@@ -104,7 +108,7 @@ class FitInputs:
         return Devices(claims.items, templates.items, classes.items, self._device_users)
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        """Call it before the new pod is converted."""
+        """Record which claims a pod uses. Call it before the new pod is converted."""
         key = pod.metadata.key if (pod := new or old) else ""
         for users, keys_of in (
             (self._claim_users, claim_keys),
@@ -124,7 +128,7 @@ class FitInputs:
                 group.discard(key)
 
     def note(self, pod: Pod, view: PodView) -> None:
-        """Remember what the pod's view was worked out from."""
+        """Remember which objects the pod's view was worked out from."""
         key, needs = view.key, view.replacement or view.needs
         if claim_keys(pod):
             self._with_volumes.add(key)
@@ -138,7 +142,7 @@ class FitInputs:
             self._selecting_namespaces.add(key)
 
     def take_stale_pods(self) -> list[Pod]:
-        """The pods whose views may be out of date. The caller converts them again."""
+        """Return the pods whose views may be out of date, for the caller to convert again."""
         devices = self._devices
         now = all(watch.served for watch in self._device_watches), self.drivers.uncountable()
         if now != (devices.readable, devices.uncountable):

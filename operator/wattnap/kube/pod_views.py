@@ -47,6 +47,7 @@ _UNKNOWN = Surroundings()
 
 
 def pod_view(pod: Pod, storage: Storage, around: Surroundings = _UNKNOWN) -> PodView:
+    """Convert a Pod to the core's view, with its own needs and those of its replacement."""
     meta, own = pod.metadata, _shared(spec_needs(pod, around.namespaces))
     needs = replacement = _with_claims(own, pod, storage, around, replacing=False)
     daemon = is_daemon(pod)
@@ -80,12 +81,13 @@ def pod_view(pod: Pod, storage: Storage, around: Surroundings = _UNKNOWN) -> Pod
 
 
 def blocks_of(meta: Meta) -> str:
+    """Return the pod's annotation of the blocks that it reads, with its Job index filled in."""
     blocks = meta.annotations.get(BLOCKS, "")
     return blocks and blocks.replace(INDEX, meta.annotations.get(_JOB_INDEX, INDEX)[:10])
 
 
 def daemon_view(daemon_set: DaemonSet, storage: Storage, around: Surroundings) -> PodView:
-    """The pod that it would put on a node. The view has the DaemonSet's UID."""
+    """Return a view of the pod that the DaemonSet would put on a node, with the set's UID."""
     meta, template = daemon_set.metadata, daemon_set.spec.template
     labels = template.metadata.labels
     spec = around.admission.admit(template.spec, meta.namespace, labels)

@@ -26,6 +26,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 @dataclass(frozen=True)
 class Resource:
+    """One valid Wattnap resource, with the file and the YAML node that it came from."""
+
     kind: Kind
     name: str
     spec: Model | None
@@ -38,15 +40,19 @@ class Resource:
 
     @property
     def place(self) -> str:
+        """The file and line at which the resource begins."""
         return f"{self.file}:{self.node.line}"
 
     def problem(self, location: Location, cause: str) -> Problem:
+        """Return a problem with one of this resource's fields, at that field's line."""
         line = self.node.line_of(location)
         return Problem(self.file, line, cause, field_path(location), str(self))
 
 
 @dataclass
 class Manifests:
+    """The resources read so far, the objects of other API groups, and the problems found."""
+
     resources: list[Resource] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     others: list[YamlNode] = field(default_factory=list)
@@ -56,9 +62,11 @@ class Manifests:
 
     @property
     def skipped(self) -> int:
+        """The number of objects that belong to other API groups."""
         return len(self.others)
 
     def raise_problems(self) -> None:
+        """Raise one BadInputError that lists all problems, if there are any."""
         if self.problems:
             raise BadInputError("\n".join(map(str, self.problems)))
 
@@ -77,6 +85,7 @@ class Manifests:
             self.add_bytes(file, data)
 
     def add_bytes(self, file: str, data: bytes) -> None:
+        """Read the documents of a file's content, and record any problems."""
         if len(data) > MAX_FILE_BYTES:
             self._unread(file, None, f"is larger than {MAX_FILE_BYTES >> 20} MiB; split it")
             return

@@ -38,6 +38,8 @@ def _check_key(key: str) -> None:
 
 
 class Metadata(Model):
+    """The fields that an object's `metadata` may have."""
+
     name: Name
     namespace: str | None = None
     labels: Annotated[dict[str, str | None], AfterValidator(_check_labels)] = Field({})
@@ -57,6 +59,8 @@ class Metadata(Model):
 
 
 class Envelope(Model):
+    """The top-level fields of a manifest. Its spec is checked by the model of its kind."""
+
     api_version: str
     kind: str
     metadata: Metadata

@@ -1,4 +1,4 @@
-"""What is wrong with a manifest, in the user's words."""
+"""Describes the problems of a manifest in the user's words."""
 
 import difflib
 import json
@@ -38,6 +38,8 @@ _PATTERNS |= dict.fromkeys(("pool", "switch", "uplink"), _NAME_RULE)
 
 @dataclass(frozen=True)
 class Problem:
+    """One fault in a manifest: where it is, and its cause."""
+
     file: str
     line: int | None
     cause: str
@@ -51,24 +53,27 @@ class Problem:
 
 
 def field_path(location: Location) -> str:
+    """Write a location as a path such as `spec.rules[0].unit`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:320]}" for step in location)
     return "".join(steps).removeprefix(".")
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """Return the choice most like the word, ignoring case, or None if none is close."""
     by_lower = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:253].lower(), by_lower, 1, cutoff)
     return by_lower[matches[0]] if matches else None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Return "; did you mean X?" for the closest choice, or ""."""
     return f"; did you mean {match}?" if (match := closest(word, choices)) else ""
 
 
 def causes(
     error: ValidationError, model: type[BaseModel], root: Location
 ) -> Iterator[tuple[Location, str]]:
-    """Each of pydantic's findings, as a field and a cause. The model stands at `root`."""
+    """Yield each of pydantic's errors as a field and a cause. The model stands at `root`."""
     for detail in error.errors(include_url=False):
         location = root + detail["loc"]
         if detail["type"] == "check":

@@ -23,7 +23,7 @@ _MOST_FLAWS = 20
 
 
 def dangling(resources: Sequence[Resource]) -> Iterator[Problem]:
-    """References to a resource that is not among the resources."""
+    """Yield a problem for each reference to a resource that is not among the resources."""
     by_kind: defaultdict[str, set[str]] = defaultdict(set)
     for resource in resources:
         by_kind[resource.kind.name].add(resource.name)
@@ -74,7 +74,10 @@ def _references(spec: Model | None) -> Iterator[tuple[tuple[str | int, ...], Kin
 
 
 def conflicts(resources: Sequence[Resource]) -> Iterator[Problem]:
-    """A resource defined twice, two devices for one node or one machine, and flawed blocks."""
+    """Yield the problems between resources, such as two devices for one node or machine.
+
+    It also finds a resource that is defined twice, flawed blocks, and cycles in `dependsOn`.
+    """
     defined: dict[str, Resource] = {}
     devices: list[tuple[int, DeviceSpec]] = []
     for index, resource in enumerate(resources):

@@ -1,4 +1,4 @@
-"""Whether a policy's rules can be judged by the schedules that come with it."""
+"""Checks that a policy's rules can be evaluated with the schedules that come with it."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,10 @@ from wattnap.manifests.problems import suggestion
 
 
 def require_schedules(policy: Resource, resources: Sequence[Resource]) -> None:
-    """Refuses what would make the operator call the policy not Ready."""
+    """Raise if a rule names a missing schedule, or a unit that does not fit its schedule.
+
+    The operator would call such a policy not Ready.
+    """
     assert isinstance(policy.spec, PolicySpec)
     units = {r.name: r.spec.unit for r in resources if isinstance(r.spec, ScheduleSpec)}
     for index, rule in enumerate(policy.spec.rules):

@@ -46,6 +46,8 @@ _SPACE = re.compile(r"\s*")
 
 
 class ParseError(Exception):
+    """A file is not valid YAML or JSON. The error carries the line."""
+
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(cause)
         self.line = line
@@ -53,6 +55,8 @@ class ParseError(Exception):
 
 @dataclass(slots=True)
 class YamlNode:
+    """A parsed scalar, list or mapping, with the line on which it begins."""
+
     line: int
     value: Any
     """A scalar, a list of nodes or a map of nodes."""
@@ -62,28 +66,31 @@ class YamlNode:
     """The keys that this map has twice, each with both its lines."""
 
     def plain(self) -> Any:
+        """Return the value as plain Python data, without line numbers."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
     def children(self) -> dict[Any, "YamlNode"]:
+        """Return a mapping's nodes by key or a list's by index, and none for a scalar."""
         if isinstance(self.value, list):
             return dict(enumerate(self.value))
         return self.value if isinstance(self.value, dict) else {}
 
     def line_of(self, location: Location) -> int:
-        """The line of a field, or of the nearest thing around it if it is absent."""
+        """Return the line of a field, or of its nearest parent if the field is absent."""
         child = self.children().get(location[0]) if location else None
         return child.line_of(location[1:]) if child else self.line
 
     def walk(self, location: Location = ()) -> Iterator[tuple[Location, "YamlNode"]]:
+        """Yield this node and all nodes below it, each with its location."""
         yield location, self
         for key, child in self.children().items():
             yield from child.walk((*location, key))
 
 
 def parse(text: str) -> Iterator[YamlNode]:
-    """The documents of a file, in order. Raises ParseError at the first that is broken."""
+    """Yield a file's documents in order, and raise ParseError at the first broken one."""
     builder = _Builder()
     for lines_before, piece in _json_pieces(text) or [(0, text)]:
         try:

@@ -17,11 +17,15 @@ _NAMED_GAPS = 5
 
 
 def when(time: float) -> str:
+    """Format a time for a message, or return "ever" if it has no timestamp."""
     return timestamp(time, "seconds") or "ever"
 
 
 def assemble(versions: Sequence[Series], request: Request) -> list[Piece]:
-    """For each period, the wanted resolution, else the finest, else the first of the versions."""
+    """Merge the versions of a series into pieces that do not overlap.
+
+    Each period takes the wanted resolution, else the finest, else the first of the versions.
+    """
     layers: defaultdict[tuple[float, int], list[Piece]] = defaultdict(list)
     for rank, series in enumerate(versions):
         for piece in _pieces(series, request):
@@ -57,7 +61,7 @@ def assemble(versions: Sequence[Series], request: Request) -> list[Piece]:
 
 
 def overlay(top: Sequence[Piece], below: Sequence[Piece]) -> list[Piece]:
-    """All of `top`, and of `below` what shows through its gaps. Both are in order."""
+    """Return all of `top`, with its gaps filled from `below`. Both must be in order."""
     ends = [end for _, end, _ in top]
     result = list(top)
     for start, end, value in below:
@@ -71,6 +75,7 @@ def overlay(top: Sequence[Piece], below: Sequence[Piece]) -> list[Piece]:
 
 
 def gaps(pieces: Sequence[Piece]) -> Iterator[str]:
+    """Yield a note for each of the first gaps between the pieces, and a count of the rest."""
     holes = [(end, start) for (_, end, _), (start, _, _) in pairwise(pieces) if end < start]
     for start, end in holes[:_NAMED_GAPS]:
         yield f"gap: no value from {when(start)} to {when(end)} ({duration_text(end - start)})"

@@ -12,7 +12,7 @@ _LISTED = 25
 
 
 def choose(offered: Sequence[Series], request: Request) -> list[Series]:
-    """The versions of one subject."""
+    """Return all versions of the one series that the request means, or raise with the choices."""
     if not offered:
         raise FileError("has no values")
     option, named = request.option("column"), list(offered)

@@ -13,6 +13,8 @@ from wattnap.signals.stamps import ABBREVIATIONS, fixed_zone
 
 
 class Row(NamedTuple):
+    """One value of a file with its wall-clock times, before the zone is applied."""
+
     place: str
     start: datetime
     end: datetime | None
@@ -20,7 +22,7 @@ class Row(NamedTuple):
 
 
 def zone_in(title: str) -> tzinfo | None:
-    """The zone that a column's title names. There, CET stands for CET and CEST."""
+    """Return the zone that a column's title names, or None. CET there stands for CET and CEST."""
     if named := re.search(
         r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[-\w/]+", title
     ):
@@ -37,7 +39,10 @@ def zone_in(title: str) -> tzinfo | None:
 
 
 def to_points(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> list[Point]:
-    """`zone` is the file's own, for times without an offset. Only if it has none, the user's."""
+    """Convert the rows' wall-clock times to instants.
+
+    Times without an offset are in `zone`, the file's own, and only if it has none in the user's.
+    """
     naive = next((row for row in rows if not row.start.tzinfo), None)
     if naive and not zone:
         if not request.time_zone:

@@ -43,7 +43,10 @@ class _Timing:
 
 
 class Columns:
-    """`zone` is the provider's, for a file whose titles name none."""
+    """A table whose time columns have been found, so that the others can be read as series.
+
+    `zone` is the provider's, for a file whose titles name none.
+    """
 
     def __init__(self, table: Table, request: Request, zone: tzinfo | None = None) -> None:
         self._table = table
@@ -55,16 +58,18 @@ class Columns:
 
     @property
     def day_zone(self) -> str | None:
+        """The name of the file's zone, if it is a named zone and not a fixed offset."""
         return self._zone.key if isinstance(self._zone, ZoneInfo) else None
 
     def by(self, *columns: int | None) -> dict[str, list[Line]]:
-        """The rows of each area, in a file that has a column for it."""
+        """Group the rows by their cells in these columns, such as the column of areas."""
         groups: defaultdict[str, list[Line]] = defaultdict(list)
         for row in self.rows:
             groups[" ".join(filter(None, (cell(row[1], n) for n in columns)))].append(row)
         return groups
 
     def series(self, rows: Sequence[Line] | None = None, label: str = "") -> Iterator[Series]:
+        """Yield a series for each column of numbers, from these rows or from all."""
         rows = self.rows if rows is None else rows
         for column, title in enumerate(self._table.titles):
             if column in self._timing.all:

@@ -1,4 +1,4 @@
-"""What every format's reader is given, and what it gives back."""
+"""The values that every format's reader takes and returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ class FileError(Exception):
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asks of a file, and the notes that reading it leaves for them."""
+    """The user's options for reading a file, and the notes that reading it leaves for them."""
 
     kind: SignalKind
     column: str | None = None
@@ -28,6 +28,8 @@ class Request:
 
 
 class Point(NamedTuple):
+    """One value with its period, and its place in the file for messages."""
+
     place: str
     start: float
     end: float | None
@@ -37,6 +39,8 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
+    """One series that a file offers. Its points are read only if it is chosen."""
+
     title: str
     unit: str
     """Empty if the file does not say."""
@@ -53,6 +57,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Contents:
+    """A recognised file: the name of its format, its series, and the zone of its days."""
+
     format: str
     series: Sequence[Series]
     day_zone: str | None = None
@@ -60,5 +66,5 @@ class Contents:
 
 
 def shown(text: object) -> str:
-    """Text from a file, fit for a message."""
+    """Quote text from a file for a message, cut to 80 characters."""
     return repr(text if len(text := str(text)) <= 80 else text[:77] + "...")

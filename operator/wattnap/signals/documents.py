@@ -18,7 +18,7 @@ _LATEST_SECONDS = 7e9
 
 @dataclass(frozen=True)
 class Field:
-    """A value of a document, which is None if it is absent, and the way to it."""
+    """A value of a document, or None if it is absent, with its path for messages."""
 
     value: object
     path: str = ""
@@ -31,22 +31,26 @@ class Field:
         return isinstance(self.value, dict) and key in self.value
 
     def names(self) -> list[str]:
+        """Return the keys of an object, and none for any other value."""
         return list(self.value) if isinstance(self.value, dict) else []
 
     def each(self) -> Iterator["Field"]:
-        """The items of a list. Anything else that is present counts as a list of one."""
+        """Yield the items of a list. Anything else that is present counts as a list of one."""
         if isinstance(self.value, list):
             yield from (Field(item, f"{self.path}[{n}]") for n, item in enumerate(self.value))
         elif self.value is not None:
             yield self
 
     def first(self) -> "Field":
+        """Return the first item, or an absent field if there is none."""
         return next(self.each(), Field(None, self.path))
 
     def text(self) -> str:
+        """Return a string or a number as text, and "" for any other value."""
         return str(self.value).strip() if isinstance(self.value, str | int | float) else ""
 
     def number(self) -> float | None:
+        """Return the value as a number or None if it is missing, and raise for anything else."""
         if self.value is None or (self.text() and is_missing(self.text())) or self.value == "":
             return None
         with contextlib.suppress(ValueError):
@@ -54,7 +58,7 @@ class Field:
         raise FileError(f"{self.path}: {shown(self.value)} is not a number")
 
     def instant(self) -> float:
-        """From RFC 3339, or from seconds or milliseconds since 1970."""
+        """Parse the value as RFC 3339, or as seconds or milliseconds since 1970."""
         if self.value is None:
             raise FileError(f"{self.path}: is missing")
         with contextlib.suppress(ValueError, OverflowError):
@@ -69,6 +73,7 @@ class Field:
 
 
 def read_json(text: str) -> Field:
+    """Parse JSON into its root field, or raise FileError."""
     try:
         return Field(json.loads(text))
     except json.JSONDecodeError as error:
@@ -78,7 +83,7 @@ def read_json(text: str) -> Field:
 
 
 def read_xml(text: str) -> Element:
-    """An element around the file's own, whose tags are in lower case and have no namespace.
+    """Parse XML into a wrapper element, with all tags in lower case and without namespaces.
 
     The wrapping admits a file of several samples without a root. It also makes a DTD a syntax
     error, so that no entity can be declared, expanded or fetched.
@@ -102,6 +107,6 @@ def read_xml(text: str) -> Element:
 
 
 def child(element: Element, tag: str, place: str = "") -> Field:
-    """The text of the first such element inside this one."""
+    """Return the text of the first element with this tag inside the given one."""
     found = next(element.iter(tag.lower()), None)
     return Field(None if found is None else (found.text or "").strip(), f"{place} {tag}".strip())

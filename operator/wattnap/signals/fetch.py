@@ -20,7 +20,7 @@ _LEAST_SECRET_LENGTH = 8
 
 
 class FetchError(Exception):
-    """`body` is the beginning of a refusal, for a caller who knows how to read it."""
+    """A request failed. `body` is the beginning of a refusal, for a caller who can read it."""
 
     def __init__(self, message: str, body: bytes = b"") -> None:
         super().__init__(message)
@@ -28,7 +28,7 @@ class FetchError(Exception):
 
 
 class HostNotAllowedError(FetchError):
-    pass
+    """The address names a host that is not among the allowed hosts."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,10 @@ class Credential:
     query_parameter: str | None = None
 
     def hidden_in(self, body: bytes) -> bytes:
-        """Some servers quote the request in their answer, and our messages quote answers."""
+        """Return the body with the token masked.
+
+        Some servers quote the request in their answer, and our messages quote answers.
+        """
         if len(self.token) >= _LEAST_SECRET_LENGTH:
             for spelling in (self.token, quote(self.token, ""), quote_plus(self.token)):
                 body = body.replace(spelling.encode(), b"***")
@@ -55,7 +58,7 @@ async def fetch(
     params: Mapping[str, str] | None = None,
     timeout_seconds: float = 30,
 ) -> bytes:
-    """The body of a successful answer. Raises only FetchError."""
+    """GET the address, and return the body of a successful answer. Raises only FetchError."""
     try:
         address = URL(url).update_query(params) if params else URL(url)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What a column's title says about its values."""
+"""Infers the unit and the kind of a column's values from its title."""
 
 import re
 import unicodedata
@@ -22,13 +22,13 @@ _WORDS = {
 
 
 def folded(text: str) -> str:
-    """For comparing titles: without case, accents or odd spaces."""
+    """Normalise a title for comparing: no case, no accents and no odd spaces."""
     letters = unicodedata.normalize("NFKD", text.casefold())
     return " ".join("".join(c for c in letters if not unicodedata.combining(c)).split())
 
 
 def unit_in(title: str) -> str:
-    """The unit that a title names, in its usual spelling, or nothing."""
+    """Return the unit that a title names, in its usual spelling, or ""."""
     text = unicodedata.normalize("NFKC", title[:300].replace("º", "°")).replace("_", " ")
     for found in _PER_ENERGY.finditer(text):
         amount, energy = found[1].replace("?", "2"), "kWh" if found[2][0] in "kK" else "MWh"
@@ -46,7 +46,7 @@ def unit_in(title: str) -> str:
 
 
 def kind_in(title: str) -> SignalKind | None:
-    """What a title without a unit suggests."""
+    """Return the one kind of signal that a title's words suggest, or None."""
     if re.search("percent|share", folded(title)):
         return None
     kinds = [kind for kind, words in _WORDS.items() if words.search(folded(title))]

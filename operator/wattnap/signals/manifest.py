@@ -20,6 +20,7 @@ _NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
 
 def manifest(name: str, spec: dict[str, Any], pieces: list[Piece]) -> dict[str, Any]:
+    """Build an EnergySchedule, or raise with a span that fits if there are too many values."""
     if len(name) > 253 or not re.fullmatch(_NAME, name):
         raise BadInputError(f"--name: {name!r} must be lower-case letters, digits, - and .")
 
@@ -46,6 +47,6 @@ def _fits(resource: dict[str, Any]) -> bool:
 
 
 def as_yaml(resource: dict[str, Any]) -> str:
-    """With the values in wrapped lines, which keeps a year readable in Git."""
+    """Write the resource as YAML with wrapped values, which keeps a year readable in Git."""
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     return yaml.dump(resource, Dumper=dumper, sort_keys=False, default_flow_style=None, width=96)

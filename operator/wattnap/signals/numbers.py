@@ -18,14 +18,17 @@ _LARGEST = 1e12
 
 
 def is_missing(cell: str) -> bool:
+    """Return whether the cell is one of the ways to write that there is no value."""
     return cell.lower() in _MISSING
 
 
 def is_number(cell: str) -> bool:
+    """Return whether the cell looks like a number, with either decimal mark."""
     return _NUMBER.fullmatch(_signed(cell)) is not None
 
 
 def checked(place: str, value: float) -> float:
+    """Return the value, or raise FileError if it is NaN or too large."""
     if not abs(value) < _LARGEST or math.isnan(value):
         raise FileError(f"{place}: {shown(value)} is out of range")
     return float(value)
@@ -34,7 +37,7 @@ def checked(place: str, value: float) -> float:
 def read_numbers(
     cells: Sequence[tuple[str, str]], request: Request, others: Iterable[str], usual_mark: str
 ) -> list[float | None]:
-    """The value of each (place, text), or None where there is none.
+    """Parse each (place, text) into a number, or None where there is no value.
 
     If these cells leave the decimal mark open, the `others` of the file tell, or `usual_mark`.
     """

@@ -10,6 +10,8 @@ from wattnap.signals.fetch import Credential, FetchError, fetch
 
 
 class Sample(NamedTuple):
+    """One element of a query's result: its labels and its value."""
+
     labels: dict[str, str]
     value: float
     """It may be NaN or infinite, as after a division by zero."""
@@ -38,7 +40,10 @@ async def instant_query(
     credential: Credential | None = None,
     timeout_seconds: float = 10,
 ) -> list[Sample]:
-    """The elements of a vector, or a scalar as one without labels. Raises only FetchError."""
+    """Run the query, and return a vector's elements, or a scalar as one without labels.
+
+    Raises only FetchError.
+    """
     try:
         body = await fetch(
             url.rstrip("/") + "/api/v1/query",

@@ -28,6 +28,8 @@ D = TypeVar("D")
 
 @dataclass(frozen=True)
 class Values:
+    """The series that was read from a file, with its unit and the notes for the user."""
+
     format: str
     title: str
     unit: str
@@ -39,7 +41,10 @@ class Values:
 
 
 def read_values(name: str, data: bytes, request: Request) -> Values:
-    """Raises BadInputError, which begins with `name`, unless the file is beyond doubt."""
+    """Read the requested series from a file in any known format.
+
+    Raises BadInputError, which begins with `name`, if the file is wrong or ambiguous.
+    """
     try:
         contents = _contents(_text(data), request)
         versions = choose(contents.series, request)

@@ -58,16 +58,20 @@ def _match(text: str) -> re.Match[str] | None:
 
 
 def is_stamp(text: str, *, serials: bool = False) -> bool:
-    """`serials` admits a spreadsheet's day numbers, which look like any other number."""
+    """Return whether the text looks like a date or a time stamp.
+
+    `serials` admits a spreadsheet's day numbers, which look like any other number.
+    """
     return bool(_match(text) or _EPOCH.fullmatch(text) or (serials and _SERIAL.fullmatch(text)))
 
 
 def is_clock(text: str) -> bool:
+    """Return whether the text is a time of day without a date."""
     return ":" in text and re.fullmatch(_CLOCK + _ZONE, text.lower()) is not None
 
 
 def fixed_zone(text: str) -> timezone | None:
-    """The zone of `UTC`, `GMT+1`, `Z` or `-03:30`."""
+    """Parse a fixed offset such as `UTC`, `GMT+1`, `Z` or `-03:30`, or return None."""
     found = re.fullmatch(f"z|(utc|gmt)|(utc|gmt)?{_OFFSET}", text.lower())
     if not found or int(found["hours"] or 0) > 23:
         return None
@@ -76,7 +80,7 @@ def fixed_zone(text: str) -> timezone | None:
 
 
 def read_stamps(cells: Sequence[tuple[str, str]], request: Request) -> list[datetime]:
-    """The time in each (place, text). It is naive unless the text has a zone."""
+    """Parse the time in each (place, text). A result is naive unless its text has a zone."""
     places = {text: place for place, text in reversed(cells)}
     matches = {text: _match(text) for _, text in cells}
     slashed = [

@@ -27,31 +27,36 @@ _RANGE = re.compile(" - | ?[\u2013\u2014] ?|(?<=:[0-9]{2})-(?=[0-9]{2}:[0-9]{2}$
 
 @dataclass(frozen=True)
 class Table:
+    """A CSV file's titles and rows, with the lines above its header."""
+
     titles: list[str]
     rows: list[Line]
     above: list[list[str]]
     separator: str
 
     def find(self, pattern: str) -> int | None:
-        """The first column whose title, in lower case and without accents, has the pattern."""
+        """Return the first column whose title, in lower case and without accents, matches."""
         hits = (n for n, title in enumerate(self.titles) if re.search(pattern, folded(title)))
         return next(hits, None)
 
     def has(self, pattern: str) -> bool:
+        """Return whether any column's title matches the pattern."""
         return self.find(pattern) is not None
 
 
 def cell(cells: list[str], column: int | None) -> str:
+    """Return a row's cell, or "" if the column is missing."""
     return cells[column] if column is not None and column < len(cells) else ""
 
 
 def halves(text: str) -> tuple[str, str]:
-    """The start and the end of "A - B", or the text and nothing."""
+    """Split "A - B" into its start and end. Other text is a start with an empty end."""
     start, end, *_ = *_RANGE.split(text, maxsplit=1), ""
     return start, end
 
 
 def read_table(text: str) -> Table:
+    """Find the table of times and values in a CSV file, or raise FileError."""
     if table := _find(text):
         return table
     # A spreadsheet that expects another separator puts each whole line into one quoted cell.

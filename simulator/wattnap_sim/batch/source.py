@@ -49,7 +49,7 @@ class Source:
     def in_order(
         self, location: Location, key: str, names: Sequence[str], waits: Sequence[Sequence[str]]
     ) -> list[int]:
-        """Return a list's positions, each after the entries that its `key` names, else as written."""
+        """Return a list's positions, each after those that its `key` names, else as written."""
         positions, graph = self.numbered(location, names), {}
         for position, wanted in enumerate(waits):
             for name in wanted:

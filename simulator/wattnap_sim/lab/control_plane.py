@@ -67,7 +67,7 @@ class ControlPlane:
         )
 
     async def start(self, client: Client, tasks: asyncio.TaskGroup) -> None:
-        """Start etcd and the API server, and once they are ready the controllers and the scheduler."""
+        """Start etcd and the API server, and then the controllers and the scheduler."""
         tasks.create_task(self._keep("etcd", *self._etcd_flags()))
         tasks.create_task(self._keep("kube-apiserver", *self._api_server_flags()))
         await wait_for(client, "/readyz")

@@ -135,7 +135,10 @@ class Lab:
         self._control("POST", f"/machines/{quote(node, safe='')}/button", {"on": on, "hard": hard})
 
     def outlet(self, name: str) -> Json:
-        """Return a PowerDevice's `http` for a machine's outlet or, by any other name, equipment's."""
+        """Return a PowerDevice's `http` settings for an outlet.
+
+        A machine has the outlet of its own name. Any other name is an outlet for equipment.
+        """
         return outlet(name, self._hardware_url)
 
     def outlets(self) -> dict[str, bool]:
@@ -143,7 +146,7 @@ class Lab:
         return msgspec.json.decode(self._control("GET", "/outlets"), type=dict[str, bool])
 
     def host(self, node: str) -> Json:
-        """Apply the Secret for SSH, and return a PowerDevice's `ssh` and `wakeOnLAN` for the node."""
+        """Apply the Secret for SSH, and return the node's `ssh` and `wakeOnLAN` settings."""
         reply = self._control("POST", f"/machines/{quote(node, safe='')}/host")
         drivers = msgspec.json.decode(reply, type=Json)
         metadata = {"name": SSH_SECRET, "namespace": NAMESPACE}

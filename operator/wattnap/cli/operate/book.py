@@ -1,4 +1,4 @@
-"""`wattnap book`"""
+"""`wattnap book`: creates, changes or releases a Booking."""
 
 import asyncio
 import time

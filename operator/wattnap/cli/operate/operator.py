@@ -1,4 +1,4 @@
-"""`wattnap operator`"""
+"""`wattnap operator`: sets up logging and runs the operator."""
 
 import asyncio
 import logging

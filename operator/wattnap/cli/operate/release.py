@@ -1,4 +1,4 @@
-"""`wattnap release`"""
+"""`wattnap release`: removes the holds that keep nodes awake."""
 
 import asyncio
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`wattnap wake`"""
+"""`wattnap wake`: puts holds on nodes, so that the operator wakes them."""
 
 import asyncio
 import time

@@ -36,6 +36,7 @@ async def wake_directly(
     namespace: str | None,
     hosts: list[str],
 ) -> Json:
+    """Hold and power on the nodes in place of an operator that is down, and return the result."""
     # Whoever can write a PowerDevice must not get more from this machine than from the operator.
     found = Installation(namespace, None, tuple(hosts)) if namespace and hosts else None
     found = found or await find_installation(client, namespace)
@@ -58,6 +59,7 @@ async def wake_directly(
 def wake_from_file(
     inventory: Path, names: list[str], seconds: float, credentials: Path | None, hosts: list[str]
 ) -> Json:
+    """Power on the devices of an inventory file, without the API server, and return the result."""
     if credentials and not credentials.is_dir():
         raise BadInputError(f"--credentials: {credentials} is not a directory")
     machines = _read_inventory(inventory)
@@ -76,6 +78,7 @@ def wake_from_file(
 
 
 def report(output: Output, result: Json) -> None:
+    """Print the result of a direct wake, and raise if any device did not come up."""
     rows = [(d["device"], "yes" if d["up"] else "no", d["message"]) for d in result["devices"]]
     emit(output, result, lambda: table(("DEVICE", "UP", "MESSAGE"), rows))
     if released := result.get("releasedPods"):

@@ -1,1 +1,4 @@
-"""The commands that generate and check resources."""
+"""The commands that generate and check resources.
+
+The parsers of other programs' files are in `importers` and `signals`.
+"""

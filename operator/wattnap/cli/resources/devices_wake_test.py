@@ -20,6 +20,7 @@ _PICK_UP_SECONDS = 60
 
 
 async def run_test(client: Client, node: str, confirm: bool, wait_seconds: float) -> Json:
+    """Request a wake test of the node, wait for it to end, and return its result."""
     nodes = await nodes_by_name(client)
     require_nodes([node], nodes)
     device, spec = await _device_of(client, node)

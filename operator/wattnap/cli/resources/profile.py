@@ -1,4 +1,4 @@
-"""`wattnap profile`"""
+"""`wattnap profile`: makes a PowerProfile from a SPECpower result."""
 
 import re
 import unicodedata

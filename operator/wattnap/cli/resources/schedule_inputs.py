@@ -1,4 +1,4 @@
-"""What `wattnap schedule preview` works from: the cluster's resources, or manifests."""
+"""Reads the inputs of `wattnap schedule preview`, from the cluster or from manifests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -33,6 +33,8 @@ class Subject:
 
 @dataclass
 class PreviewInputs:
+    """The schedules and the policies to preview, with notes on any that could not be read."""
+
     schedules: dict[str, tuple[ScheduleSpec, Json]] = field(default_factory=dict)
     """Each with its status."""
     subjects: list[Subject] = field(default_factory=list)
@@ -40,6 +42,7 @@ class PreviewInputs:
 
 
 def from_files(paths: Sequence[Path], nodes: int | None) -> PreviewInputs:
+    """Read the preview's inputs from manifests. `nodes` is the size to assume for a pool."""
     manifests = read_manifests(paths)
     manifests.problems += conflicts(manifests.resources)
     manifests.raise_problems()
@@ -61,6 +64,7 @@ def from_files(paths: Sequence[Path], nodes: int | None) -> PreviewInputs:
 
 
 async def from_cluster(client: Client, nodes: int | None) -> PreviewInputs:
+    """Read the preview's inputs from the cluster's schedules, policies and pools."""
     sources = PreviewInputs()
     for each in await resources(client, SCHEDULE):
         sources.notes += _trouble("schedule", each)

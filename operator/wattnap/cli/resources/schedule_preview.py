@@ -24,12 +24,14 @@ Span = tuple[float, float]
 
 
 def usual_zone(sources: PreviewInputs) -> str:
+    """Return the first time zone other than UTC that a policy or a schedule names, else UTC."""
     zones = [s.policy.rules.time_zone for s in sources.subjects if s.policy.rules]
     zones += [spec.zone for spec, _ in sources.schedules.values()]
     return next((zone for zone in zones if zone != "UTC"), "UTC")
 
 
 def preview(sources: PreviewInputs, span: Span, now: float, time_zone: str) -> Json:
+    """Work out the values, the rules in force and their caps over a span of time."""
     signals = {name: _signal(*each, span, now) for name, each in sources.schedules.items()}
     notes = list(sources.notes)
     for name, (spec, _) in sources.schedules.items():
@@ -122,6 +124,7 @@ def _period(period: PreviewPeriod, time_zone: str) -> Json:
 
 
 def render(result: Json) -> RenderableType:
+    """Lay out a preview's tables and notes for a terminal."""
     parts: list[RenderableType] = []
     for each in result["previews"]:
         parts += [*_render_part(each, ZoneInfo(result["timeZone"])), Text()]

@@ -19,6 +19,7 @@ _KINDS = {"cost": ("", "price"), "co2": (" CO2", "carbon intensity")}
 
 
 def bills(pools: Sequence[Json]) -> Iterator[RenderableType]:
+    """Yield the table of the pools' money and CO2, and a warning for each that is not counted."""
     found = [(p["name"], p[key], *_KINDS[key]) for p in pools for key in _KINDS if p.get(key)]
     if found:
         observed = any(bill.get("wouldSave") for _, bill, _, _ in found)

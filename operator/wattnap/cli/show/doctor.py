@@ -1,4 +1,4 @@
-"""`wattnap doctor`"""
+"""`wattnap doctor`: finds what would keep nodes awake, and what their sleep would disturb."""
 
 import json
 from collections import defaultdict
@@ -38,6 +38,7 @@ def command(
 
 
 async def examine(client: Client) -> Json:
+    """Scan the cluster, and return its blockers with their costs, and the risks of sleeping."""
     from wattnap.admin.checks import CHECKS, find_risks
     from wattnap.admin.cluster_scan import scan_cluster
     from wattnap.admin.owner_remedies import by_owner
@@ -141,6 +142,7 @@ def _some(names: list[str]) -> str:
 
 
 def node_lines(node: Json) -> list[str]:
+    """Describe one node's blockers, with the cost and the fix of each."""
     lines = []
     for each in node["blockers"]:
         cost = f" ({each['kwhPerDay']:.2f} kWh a day, modelled)" if each["kwhPerDay"] else ""
@@ -154,6 +156,7 @@ def node_lines(node: Json) -> list[str]:
 
 
 def hazard_lines(disturbed: list[Json]) -> list[str]:
+    """Describe the risks of sleeping, grouped by check, with one fix for each group."""
     by_check = defaultdict(list)
     for each in disturbed:
         by_check[each["check"]].append(each)

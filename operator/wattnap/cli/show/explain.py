@@ -1,4 +1,4 @@
-"""`wattnap explain`"""
+"""`wattnap explain`: says why a node is in its state."""
 
 import re
 from typing import Annotated

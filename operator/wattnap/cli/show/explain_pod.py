@@ -23,6 +23,7 @@ _WITHOUT_DRIVER = (Reason.SECRET_NOT_FOUND, Reason.HOST_NOT_ALLOWED, Reason.INVA
 
 
 async def explain_pod(client: Client, namespace: str, name: str) -> Json:
+    """Work out where a pod runs or which node would wake for it, and why."""
     scan, key = await scan_cluster(client), f"{namespace}/{name}"
     pod = scan.cache.pods.items.get(key)
     if pod is None:
@@ -93,6 +94,7 @@ def _as_wakeable(scan: ClusterScan, view: NodeView) -> NodeView:
 
 
 def render_pod(result: Json) -> str:
+    """Put the result of `explain_pod` into words."""
     lines = [f"pod {result['pod']}: {result['message']}."]
     if result["unmodelled"]:
         lines.append(f"  It uses {result['unmodelled']}. Wattnap does not model that.")

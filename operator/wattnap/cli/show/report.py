@@ -1,4 +1,4 @@
-"""`wattnap report`"""
+"""`wattnap report`: prints a month's figures from the pools' statuses."""
 
 import re
 import sys
@@ -18,6 +18,8 @@ from wattnap.kube.types.objects import Custom
 
 
 class Form(StrEnum):
+    """The values of this command's `--output`, which adds CSV and HTML."""
+
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
@@ -47,6 +49,7 @@ def command(
 
 
 def report(pools: list[Custom], month: str | None) -> Json:
+    """Return each pool's row for a month, by default the latest that was counted."""
     rows = []
     for pool in pools:
         name, history = pool.metadata.name, pool.status.get("history", {})

@@ -21,7 +21,10 @@ _Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
 
 
 def row(pool: str, month: Json) -> Json:
-    """Flat, and with None for what is not known, so that JSON and CSV have the same columns."""
+    """Flatten one month of a pool's history into a row.
+
+    A figure that is not known is None, so that JSON and CSV have the same columns.
+    """
     kwh, waited = month["kwh"], month["waitedPods"]
     percent = round(100 * month["measuredKwh"] / kwh, 1) if kwh else 0.0
     source = "measured" if percent >= _MEASURED_PERCENT else "mixed" if percent else "modelled"
@@ -50,6 +53,8 @@ def row(pool: str, month: Json) -> Json:
 
 
 def as_csv(result: Json) -> str:
+    """Write the pools' rows as CSV, guarding text that a spreadsheet would take for a formula."""
+
     def cell(value: object) -> object:
         if isinstance(value, float):
             return f"{value:z.6f}"
@@ -63,6 +68,7 @@ def as_csv(result: Json) -> str:
 
 
 def as_text(result: Json) -> RenderableType:
+    """Lay out the month's tables and notes for a terminal."""
     parts: list[RenderableType] = [Text(f"Wattnap in {result['month']}")]
     for titles, rows in _tables(result["pools"]).values():
         parts += [Text(), table(titles, rows)]

@@ -1,4 +1,4 @@
-"""`wattnap status`"""
+"""`wattnap status`: lists the pools and their devices."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`wattnap top`"""
+"""`wattnap top`: shows what nodes, pods and namespaces draw and cost."""
 
 import math
 from enum import StrEnum
@@ -52,6 +52,8 @@ _LOAD_IS = {
 
 
 class SortOrder(StrEnum):
+    """The values of `--sort-by`."""
+
     WATTS = "watts"
     WATTS_PER_CPU = "watts-per-cpu"
     SAVING = "saving"

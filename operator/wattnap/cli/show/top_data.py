@@ -1,4 +1,4 @@
-"""Reads what `wattnap top` needs from the cluster: each node's watts and use, and the price."""
+"""Reads the inputs of `wattnap top` from the cluster: each node's watts and use, and the price."""
 
 import asyncio
 import time
@@ -39,6 +39,8 @@ from wattnap.kube.types.pods import PODS, UNFINISHED, Pod
 
 @dataclass(frozen=True)
 class Price:
+    """The current price of a kWh, and the schedule that it came from, if any."""
+
     per_kwh: float
     currency: str | None = None
     schedule: str | None = None
@@ -46,6 +48,8 @@ class Price:
 
 @dataclass
 class Picture:
+    """Each node's watts and CPU use at one moment, with the source of each figure."""
+
     nodes: list[Usage] = field(default_factory=list)
     watts_source: dict[str, str] = field(default_factory=dict)
     load_source: dict[str, LoadSource] = field(default_factory=dict)
@@ -54,6 +58,7 @@ class Picture:
 
 
 async def read(client: Client, price: float | None, schedule: str | None) -> Picture:
+    """Read the nodes' watts, the CPU use and the price from the cluster."""
     picture = Picture()
     by_name, devices, profiles, (pods, _) = await asyncio.gather(
         nodes_by_name(client),

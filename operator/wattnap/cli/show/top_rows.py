@@ -11,7 +11,10 @@ Row = dict[str, Any]
 
 
 class Report:
-    """Energy and cost are what the present draw and price come to over the period."""
+    """Builds the rows of `wattnap top`.
+
+    Energy and cost are what the present draw and price come to over the period.
+    """
 
     def __init__(self, picture: Picture, period_seconds: float) -> None:
         self._picture = picture
@@ -19,6 +22,7 @@ class Report:
         self._shares = {usage.view.name: attribute(usage) for usage in picture.nodes}
 
     def summary(self) -> Row:
+        """Return the fields that every result has: the period, the price, the totals and notes."""
         picture, shares, price = self._picture, self._shares.values(), self._picture.price
         return {
             "periodSeconds": self._period_seconds,
@@ -38,6 +42,7 @@ class Report:
         }
 
     def nodes(self) -> list[Row]:
+        """Return a row for each node, with its watts and its efficiency."""
         rows = []
         for usage in self._picture.nodes:
             name, profile = usage.view.name, usage.view.profile
@@ -62,6 +67,7 @@ class Report:
         return rows
 
     def pods(self) -> list[Row]:
+        """Return a row for each pod, with its share of the watts and what moving it would save."""
         moves, rows = best_moves(self._picture.nodes), []
         for usage in self._picture.nodes:
             node = usage.view.name
@@ -83,6 +89,7 @@ class Report:
         return rows
 
     def namespaces(self) -> list[Row]:
+        """Return a row for each namespace, which adds up the shares of its pods."""
         members: defaultdict[str, list[tuple[str, float, float]]] = defaultdict(list)
         for usage in self._picture.nodes:
             node = usage.view.name

@@ -1,4 +1,4 @@
-"""`wattnap demo`."""
+"""`wattnap demo`: shows the operator at work in a temporary lab."""
 
 from wattnap.cli.output import Output, OutputOption, emit, stderr
 

@@ -18,10 +18,14 @@ _Shelf = tuple[str, tuple[str, str] | None]
 
 
 class BudgetSpec(Fields):
+    """The spec of a PodDisruptionBudget, of which only the selector is read."""
+
     selector: LabelSelector | None = None
 
 
 class BudgetStatus(Fields):
+    """A PodDisruptionBudget's counts of pods and of allowed disruptions."""
+
     disruptions_allowed: int = 0
     desired_healthy: int = 0
     expected_pods: int = 0
@@ -29,12 +33,14 @@ class BudgetStatus(Fields):
 
 
 class Budget(Object):
+    """A PodDisruptionBudget."""
+
     spec: BudgetSpec = field(default_factory=BudgetSpec)
     status: BudgetStatus = field(default_factory=BudgetStatus)
 
     @property
     def needs_every_pod(self) -> bool:
-        """Whether it would allow no eviction even if all its pods were healthy."""
+        """Whether the budget would allow no eviction even if all its pods were healthy."""
         status = self.status
         # The disruption controller cannot count the pods of an owner without a scale subresource.
         uncountable = any(each.reason == "SyncFailed" for each in status.conditions or ())
@@ -42,6 +48,8 @@ class Budget(Object):
 
 
 class KnownBudget(Struct, frozen=True):
+    """An indexed budget: the pods it selects, and from when it counts as never allowing one."""
+
     key: str
     pods: PodTerm
     shut_from: float
@@ -49,11 +57,14 @@ class KnownBudget(Struct, frozen=True):
 
 
 class Budgets:
+    """An index of PodDisruptionBudgets by namespace and label."""
+
     def __init__(self) -> None:
         self._shelves: defaultdict[_Shelf, dict[str, KnownBudget]] = defaultdict(dict)
         self._namespaces: set[str] = set()
 
     def covering(self, pod: Meta) -> list[KnownBudget]:
+        """Return the budgets that select the pod."""
         if pod.namespace not in self._namespaces:
             return []
         shelves = (self._shelves.get((pod.namespace, each)) for each in (None, *pod.labels.items()))

@@ -1,5 +1,7 @@
-"""The BlockerRules for pods that a drain would have to move: what their eviction would lose, and
-what would keep it from emptying the node."""
+"""The BlockerRules for pods that a drain would have to move.
+
+They find what an eviction would lose, and what would keep it from emptying the node.
+"""
 
 from wattnap.core.model.blocker import Blocker
 from wattnap.core.model.constraints import Taint, tolerates
@@ -21,6 +23,7 @@ _OUTSIDE_WINDOW = Why(Reason.OUTSIDE_WINDOW, "its pods may be evicted only durin
 
 
 def kept_by_rule(subject: PodSubject) -> Blocker | None:
+    """Block a pod that a rule in the policy's drain.pods keeps."""
     if not subject.kept_by:
         return None
     why = subject.why(Reason.DO_NOT_EVICT, f"is kept by the policy's {subject.kept_by}")
@@ -28,6 +31,7 @@ def kept_by_rule(subject: PodSubject) -> Blocker | None:
 
 
 def no_controller(subject: PodSubject) -> Blocker | None:
+    """Block a pod that has no controller to start it again."""
     if subject.pod.metadata.controller or (subject.standard and _vouched_for(subject)):
         return None
     why = subject.why(Reason.NO_CONTROLLER, "has no controller to start it again")
@@ -35,6 +39,7 @@ def no_controller(subject: PodSubject) -> Blocker | None:
 
 
 def running_job(subject: PodSubject) -> Blocker | None:
+    """Block a pod of a Job, whose work an eviction would lose."""
     owner = subject.pod.metadata.controller
     if not owner or owner.kind != "Job" or (subject.standard and _vouched_for(subject)):
         return None
@@ -43,6 +48,7 @@ def running_job(subject: PodSubject) -> Blocker | None:
 
 
 def local_persistent_volume(subject: PodSubject) -> Blocker | None:
+    """Block a pod whose claim is bound to a local or hostPath volume. No rule waives this."""
     for key in claim_keys(subject.pod):
         if (bound := subject.storage.bound(key)) and (bound.spec.local or bound.spec.host_path):
             predicate = f"keeps data in the local volume {bound.metadata.name}"
@@ -52,6 +58,7 @@ def local_persistent_volume(subject: PodSubject) -> Blocker | None:
 
 
 def unknown_controller(subject: PodSubject) -> Blocker | None:
+    """Block a pod whose kind of controller is not known to replace evicted pods."""
     owner = subject.pod.metadata.controller
     if not owner or owner.kind in _REPLACING_KINDS or owner.kind == "Job" or _vouched_for(subject):
         return None
@@ -60,6 +67,7 @@ def unknown_controller(subject: PodSubject) -> Blocker | None:
 
 
 def local_data(subject: PodSubject) -> Blocker | None:
+    """Block a pod with a hostPath volume or, under Cautious, with scratch data on disk."""
     for volume in subject.pod.spec.volumes:
         scratch = volume.ephemeral or (volume.empty_dir and volume.empty_dir.medium != "Memory")
         if volume.host_path or (scratch and not subject.standard):
@@ -71,7 +79,7 @@ def local_data(subject: PodSubject) -> Blocker | None:
 
 
 def virtual_machine(subject: PodSubject) -> Blocker | None:
-    """The pod of a KubeVirt virtual machine may be evicted only if that starts a migration."""
+    """Block the pod of a KubeVirt virtual machine, unless its eviction starts a migration."""
     pod, machines = subject.pod, subject.facts.machines
     if pod.metadata.labels.get(kubevirt.ROLE) == "hotplug-disk":
         predicate = "attaches a disk to a running virtual machine"
@@ -97,7 +105,10 @@ def virtual_machine(subject: PodSubject) -> Blocker | None:
 
 
 def attached_or_claimed(subject: PodSubject) -> Blocker | None:
-    """Cautious does not rely on the model of volumes, devices and namespace selectors."""
+    """Under Cautious, block a pod with attached volumes, devices or a namespace selector.
+
+    That preset does not rely on Wattnap's model of these.
+    """
     if subject.standard:
         return None
     spec, storage = subject.pod.spec, subject.storage
@@ -117,7 +128,10 @@ def attached_or_claimed(subject: PodSubject) -> Blocker | None:
 
 
 def unmodelled(subject: PodSubject) -> Blocker | None:
-    """No room is kept for an expendable pod, so its fit does not have to be proved."""
+    """Block a pod whose fit on another node cannot be proved, such as under another scheduler.
+
+    No room is kept for an expendable pod, so its fit does not have to be proved.
+    """
     spec = subject.pod.spec
     # An evicted pod and its replacement can fill a quota, or share a claim, for a moment.
     what = "" if subject.situation.evicting else subject.needs.unmodelled
@@ -129,6 +143,7 @@ def unmodelled(subject: PodSubject) -> Blocker | None:
 
 
 def tolerates_cordon(subject: PodSubject) -> Blocker | None:
+    """Block a pod whose replacement could land on a cordoned or sleeping node."""
     tolerations = subject.needs.tolerations
     if subject.terminating:
         return None
@@ -142,7 +157,10 @@ def tolerates_cordon(subject: PodSubject) -> Blocker | None:
 
 
 def disruption_budgets(subject: PodSubject) -> Blocker | None:
-    """Finds the budgets that no wait would open. The Eviction API enforces all others."""
+    """Block a pod whose PodDisruptionBudgets would never allow its eviction.
+
+    The Eviction API enforces all other budgets.
+    """
     meta = subject.pod.metadata
     # Older releases of KubeVirt give each virtual machine a budget that allows no eviction.
     if subject.terminating or kubevirt.is_launcher(meta.labels):
@@ -163,6 +181,7 @@ def disruption_budgets(subject: PodSubject) -> Blocker | None:
 
 
 def outside_window(subject: PodSubject) -> Blocker | None:
+    """Block a pod until the policy's next drain window opens."""
     opens_at = subject.situation.window_opens_at
     if opens_at is None or subject.terminating:
         return None

@@ -18,14 +18,19 @@ _DOMAIN = "kubevirt.io/domain"
 
 
 def is_launcher(labels: Mapping[str, str]) -> bool:
+    """Return whether the labels are those of a virt-launcher pod."""
     return labels.get(ROLE) == LAUNCHER[ROLE]
 
 
 class Eviction(Fields):
+    """The eviction strategy of a virtual machine, or the cluster's default."""
+
     eviction_strategy: str | None = None
 
 
 class InstanceStatus(Fields):
+    """Where a virtual machine runs, and the node that it has been asked to leave."""
+
     node_name: str = ""
     evacuation_node_name: str = ""
     conditions: tuple[Condition, ...] | None = None
@@ -39,11 +44,14 @@ class Instance(Object):
 
     @property
     def migratable(self) -> bool:
+        """Whether KubeVirt reports the instance as LiveMigratable."""
         conditions = self.status.conditions or ()
         return any(c.type == "LiveMigratable" and c.status == "True" for c in conditions)
 
 
 class InstallationSpec(Fields):
+    """The spec of the KubeVirt resource, of which only the eviction strategy is read."""
+
     configuration: Eviction = msgspec.field(default_factory=Eviction)
 
 
@@ -55,10 +63,13 @@ class Installation(Object):
 
 @dataclass(frozen=True)
 class VirtualMachines:
+    """KubeVirt's instances and installations, as the cache has them."""
+
     instances: Mapping[str, Instance] = field(default_factory=dict)
     installations: Mapping[str, Installation] = field(default_factory=dict)
 
     def instance_of(self, pod: Pod) -> Instance | None:
+        """Return the VirtualMachineInstance that a launcher pod runs, or None."""
         meta = pod.metadata
         return self.instances.get(f"{meta.namespace}/{meta.annotations.get(_DOMAIN)}")
 
@@ -70,7 +81,7 @@ class VirtualMachines:
         return (found.pop() if len(found) == 1 else None) or "None"
 
     def awaits_request(self, pod: Pod) -> bool:
-        """Whether the pod runs its virtual machine, and nobody has asked that one to leave yet."""
+        """Return whether the pod runs its virtual machine, which nobody has asked to leave yet."""
         instance, node = self.instance_of(pod), pod.spec.node_name
         status = instance.status if instance else InstanceStatus()
         return status.node_name == node != status.evacuation_node_name

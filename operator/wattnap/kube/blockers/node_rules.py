@@ -17,16 +17,19 @@ _KEEP_ANNOTATIONS = (
 
 
 def control_plane(subject: NodeSubject) -> Blocker | None:
+    """Block a node that has a control plane label."""
     if any(label in subject.node.metadata.labels for label in _CONTROL_PLANE_LABELS):
         return Blocker(Why(Reason.CONTROL_PLANE, "it runs the control plane"))
     return None
 
 
 def cordoned(subject: NodeSubject) -> Blocker | None:
+    """Block a node that someone other than Wattnap has cordoned."""
     return Blocker(CORDONED) if cordon_of(subject.node) is Cordon.THEIRS else None
 
 
 def scale_down_disabled(subject: NodeSubject) -> Blocker | None:
+    """Block a node with an annotation that tells autoscalers to keep it."""
     for key in _KEEP_ANNOTATIONS:
         if subject.node.metadata.annotations.get(key) == "true":
             why = Why(Reason.DO_NOT_EVICT, f"it is annotated {key}")
@@ -35,6 +38,7 @@ def scale_down_disabled(subject: NodeSubject) -> Blocker | None:
 
 
 def holds_longhorn_replica(subject: NodeSubject) -> Blocker | None:
+    """Block a node that holds a Longhorn replica."""
     replica = subject.facts.longhorn_replicas.first_on(subject.node.metadata.name)
     if replica is None:
         return None
@@ -45,7 +49,10 @@ def holds_longhorn_replica(subject: NodeSubject) -> Blocker | None:
 
 
 def unused_longhorn_volume(subject: NodeSubject) -> Blocker | None:
-    """A volume that was attached by hand, or for a backup, stays attached through a drain."""
+    """Block a node that has a Longhorn volume attached and no pod with a claim.
+
+    A volume that was attached by hand, or for a backup, stays attached through a drain.
+    """
     volume = subject.facts.longhorn_volumes.first_on(subject.node.metadata.name)
     if volume is None or subject.leaving or any(map(claim_keys, subject.pods)):
         return None

@@ -9,6 +9,8 @@ from wattnap.kube.types.pods import Pod
 
 
 class Workload(Struct, frozen=True):
+    """The kind, namespace and name of a pod's top-level owner."""
+
     kind: str
     namespace: str
     name: str

@@ -30,6 +30,7 @@ class PodRule(Struct, frozen=True):
         return f"drain.pods[{self.index}]"
 
     def matches(self, pod: Pod, jobs: Mapping[str, Object]) -> bool:
+        """Return whether the pod is in the rule's namespaces, and has its labels and owner kind."""
         meta, kinds = pod.metadata, self.owner_kinds
         if self.namespaces and meta.namespace not in self.namespaces:
             return False
@@ -41,6 +42,8 @@ class PodRule(Struct, frozen=True):
 
 
 class PodPolicy(Struct, frozen=True):
+    """A policy's preset, its rules for pods, and its drain windows."""
+
     standard: bool = False
     """Whether the preset is Standard. Otherwise it is Cautious."""
     rules: tuple[PodRule, ...] = ()
@@ -49,6 +52,7 @@ class PodPolicy(Struct, frozen=True):
     time_zone: str = "UTC"
 
     def rule_for(self, pod: Pod, jobs: Mapping[str, Object]) -> PodRule | None:
+        """Return the first rule that matches the pod, or None."""
         for rule in self.rules:
             if rule.matches(pod, jobs):
                 return rule
@@ -66,6 +70,7 @@ CAUTIOUS = PodPolicy()
 
 
 def to_pod_rule(index: int, spec: PodRuleSpec) -> PodRule:
+    """Convert the entry of drain.pods at this index."""
     return PodRule(
         index,
         evicts=spec.action == "Evict",
@@ -76,6 +81,7 @@ def to_pod_rule(index: int, spec: PodRuleSpec) -> PodRule:
 
 
 def to_pod_policy(drain: DrainSpec, time_zone: str = "UTC") -> PodPolicy:
+    """Convert a policy's `drain`, whose windows are in the given time zone."""
     return PodPolicy(
         standard=drain.preset == "Standard",
         rules=tuple(to_pod_rule(index, rule) for index, rule in enumerate(drain.pods)),

@@ -24,12 +24,14 @@ _REMOVE = "Remove the annotation. No rule overrides it."
 
 
 def runs_wattnap(subject: PodSubject) -> Blocker | None:
+    """Block a pod that is part of Wattnap itself."""
     if subject.pod.metadata.labels.get("app.kubernetes.io/part-of") != "wattnap":
         return None
     return Blocker(subject.why(Reason.RUNS_OPERATOR, "is part of Wattnap"))
 
 
 def control_plane(subject: PodSubject) -> Blocker | None:
+    """Block a control plane pod in kube-system."""
     meta = subject.pod.metadata
     if meta.namespace != "kube-system" or meta.labels.get("component") not in _CONTROL_PLANE:
         return None
@@ -37,13 +39,17 @@ def control_plane(subject: PodSubject) -> Blocker | None:
 
 
 def serves_ceph(subject: PodSubject) -> Blocker | None:
+    """Block a Ceph pod that serves storage to the cluster."""
     if subject.pod.metadata.labels.get("app") not in _CEPH:
         return None
     return Blocker(subject.why(Reason.STORAGE_NODE, _SERVES_STORAGE))
 
 
 def serves_longhorn(subject: PodSubject) -> Blocker | None:
-    """Under Standard the node's Replicas decide, provided that they are known."""
+    """Block a Longhorn instance manager.
+
+    Under Standard the node's Replicas decide instead, provided that they are known.
+    """
     if not longhorn.is_instance_manager(subject.pod.metadata.labels):
         return None
     if not subject.standard:
@@ -57,6 +63,7 @@ def serves_longhorn(subject: PodSubject) -> Blocker | None:
 
 
 def database_primary(subject: PodSubject) -> Blocker | None:
+    """Block a CloudNativePG primary, and forbid the cordon that would switch it over."""
     labels = subject.pod.metadata.labels
     # Older releases of CloudNativePG set only the label `role`.
     older = labels.get("role") if "cnpg.io/cluster" in labels else None
@@ -67,6 +74,7 @@ def database_primary(subject: PodSubject) -> Blocker | None:
 
 
 def do_not_evict(subject: PodSubject) -> Blocker | None:
+    """Block a pod with an annotation that forbids its eviction, such as safe-to-evict=false."""
     annotations = subject.pod.metadata.annotations
     if not annotations:
         return None
@@ -81,7 +89,10 @@ def do_not_evict(subject: PodSubject) -> Blocker | None:
 
 
 def do_not_disrupt(subject: PodSubject) -> Blocker | None:
-    """Under Standard a duration runs out. Any other value but "false" protects for good."""
+    """Block a pod that has Karpenter's do-not-disrupt annotation.
+
+    Under Standard a duration runs out. Any other value but "false" protects for good.
+    """
     value = subject.pod.metadata.annotations.get(DO_NOT_DISRUPT)
     if value is None or value.lower() == "false":
         return None

@@ -58,6 +58,8 @@ _WITHOUT_POLICY = Situation()
 
 
 class PodVerdict(Struct, frozen=True, gc=False):
+    """A pod's blockers, the rule that matched it, and when to judge it again."""
+
     blockers: tuple[Blocker, ...]
     """All the pod's blockers that its rule has not waived."""
     daemon: bool
@@ -68,11 +70,12 @@ class PodVerdict(Struct, frozen=True, gc=False):
 
     @property
     def eviction_blocker(self) -> Why | None:
+        """The reason of the first blocker, or None if the pod may be evicted."""
         return self.blockers[0].why if self.blockers else None
 
 
 def is_daemon(pod: Pod) -> bool:
-    """Whether the pod is a DaemonSet's or a static pod."""
+    """Return whether the pod is a DaemonSet's or a static pod."""
     owner = pod.metadata.controller
     static = "kubernetes.io/config.mirror" in pod.metadata.annotations
     return static or (owner is not None and owner.kind == "DaemonSet")
@@ -104,6 +107,7 @@ def eviction_blocker(pod: Pod, needs: Needs, storage: Storage) -> Why | None:
 
 
 def node_blockers(subject: NodeSubject) -> list[Blocker]:
+    """Walk the rules for one node, and return every blocker that they find."""
     return [blocker for rule in NODE_RULES if (blocker := rule(subject))]
 
 

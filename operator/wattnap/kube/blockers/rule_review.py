@@ -18,13 +18,14 @@ _DAEMON_KINDS = frozenset({"DaemonSet", "Node"})
 
 @dataclass
 class RuleUse:
-    """What the rules, by their index, did to some pods."""
+    """The rules, by index, that matched some pod, and those that a blocker overruled."""
 
     matched: set[int] = field(default_factory=set)
     overruled: dict[int, str] = field(default_factory=dict)
     """For a rule that says Evict, a blocker that remains on one of its pods."""
 
     def count(self, verdict: PodVerdict) -> None:
+        """Record what a pod's verdict shows about the rule that matched it."""
         if verdict.rule is None or (verdict.daemon and not verdict.blockers):
             return
         self.matched.add(verdict.rule.index)
@@ -34,6 +35,7 @@ class RuleUse:
                 break
 
     def add(self, other: "RuleUse") -> None:
+        """Merge in the uses counted on other pods."""
         self.matched |= other.matched
         for index, message in other.overruled.items():
             self._overrule(index, message)
@@ -45,6 +47,8 @@ class RuleUse:
 
 @dataclass(frozen=True)
 class Fault:
+    """A rule that does not work as meant, with the cause, and whether that is certain."""
+
     rule: PodRule
     cause: str
     certain: bool

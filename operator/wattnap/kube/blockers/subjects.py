@@ -1,4 +1,4 @@
-"""What a BlockerRule is given: a pod or a node, and what is known about the cluster around it."""
+"""The inputs of a BlockerRule: a pod or a node, and what is known of the cluster around it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ NO_FACTS = Facts()
 
 
 class Situation(Struct, frozen=True):
-    """What the pods of one node have in common."""
+    """The policy and the state of a drain, which all pods of one node share."""
 
     policy: PodPolicy = CAUTIOUS
     leaving: bool = False
@@ -47,6 +47,8 @@ class Situation(Struct, frozen=True):
 
 
 class PodSubject(Struct):
+    """One pod, with everything that a rule may read about it."""
+
     pod: Pod
     needs: Needs
     storage: Storage
@@ -60,17 +62,22 @@ class PodSubject(Struct):
 
     @property
     def standard(self) -> bool:
+        """Whether the policy's preset is Standard, and not Cautious."""
         return self.situation.policy.standard
 
     @property
     def terminating(self) -> bool:
+        """Whether the pod is being deleted already."""
         return self.pod.metadata.deletion_timestamp is not None
 
     def why(self, reason: Reason, predicate: str) -> Why:
+        """Return a reason whose message is "pod NAMESPACE/NAME" and then the predicate."""
         return Why(reason, f"pod {self.pod.metadata.key} {predicate}")
 
 
 class NodeSubject(Struct, frozen=True):
+    """One node, with everything that a rule may read about it."""
+
     node: Node
     facts: Facts
     leaving: bool = False

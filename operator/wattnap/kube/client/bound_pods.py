@@ -24,7 +24,7 @@ class _Pods(msgspec.Struct):
 
 
 async def bound_pods(client: Client, node: str, pods_in_cluster: int) -> list[Pod]:
-    """The unfinished ones. No pod that was bound before the call is missing."""
+    """List the node's unfinished pods. No pod that was bound before the call is missing."""
     selector = {"fieldSelector": f"spec.nodeName={node},{UNFINISHED}"}
     if pods_in_cluster >= MANY_PODS:
         version = (await client.get(PODS, limit="1"))["metadata"]["resourceVersion"]

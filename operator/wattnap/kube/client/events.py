@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 
 class Events:
+    """A bounded queue of Kubernetes Events, and the task that posts them."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._queue: asyncio.Queue[Json] = asyncio.Queue(maxsize=5000)
@@ -20,6 +22,7 @@ class Events:
     def post(
         self, api_version: str, kind: str, about: Meta, reason: str, message: str, *, warning: bool
     ) -> None:
+        """Queue an Event about an object, or drop it if the queue is full."""
         now = timestamp(time.time(), "seconds")
         subject = {"apiVersion": api_version, "kind": kind, "name": about.name, "uid": about.uid}
         event = {
@@ -40,6 +43,7 @@ class Events:
             self._queue.put_nowait(event)
 
     async def run(self) -> None:
+        """Post the queued Events until cancelled, and log those that fail."""
         while True:
             event = await self._queue.get()
             namespace = event["metadata"]["namespace"]

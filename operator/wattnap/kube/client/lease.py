@@ -23,6 +23,8 @@ _RETRY_SECONDS = 2
 
 
 class Lease:
+    """One replica's part in the leader election."""
+
     def __init__(self, client: Client, namespace: str, identity: str) -> None:
         self.standing_by = False
         self._client = client
@@ -35,22 +37,27 @@ class Lease:
 
     @property
     def held(self) -> bool:
+        """Whether this replica renewed the Lease recently enough to act as the leader."""
         return time.monotonic() - self._renewed_at < _TRUST_SECONDS
 
     async def acquire(self) -> None:
+        """Wait until this replica holds the Lease."""
         while not await self._attempt():
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def keep(self) -> None:
-        """Renew until another replica has taken over. While the API server is away, `held` is
-        false and this goes on trying, so an outage costs no restart."""
+        """Renew the Lease until another replica has taken it, and then raise.
+
+        While the API server is away, `held` is false and this goes on trying, so an outage costs no
+        restart.
+        """
         while not self.standing_by:
             await asyncio.sleep(_RETRY_SECONDS)
             await self._attempt()
         raise WattnapError("another replica has taken the Lease")
 
     async def release(self) -> None:
-        """Let a standby take over at once."""
+        """Give up the Lease, so that a standby can take over at once."""
         self._renewed_at = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_RETRY_SECONDS):

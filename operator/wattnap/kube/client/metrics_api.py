@@ -19,8 +19,10 @@ class _Metrics(Object):
 
 
 async def cpus_used(client: Client, plural: str) -> dict[str, float]:
-    """The CPUs that the "nodes" or the "pods" use, by key. Raises ApiError, with 404 if the
-    cluster has no such API."""
+    """Return the CPUs that the "nodes" or the "pods" use, by key.
+
+    Raises ApiError, with 404 if the cluster has no such API.
+    """
     from kubernetes.utils import parse_quantity
 
     try:

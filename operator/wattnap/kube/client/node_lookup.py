@@ -32,7 +32,7 @@ class _Thing(Object):
 
 
 async def nodes_at(client: Client, hosts: Collection[str]) -> dict[str, str]:
-    """Leaves out the hosts that match no node, or several."""
+    """Return the node of each host, leaving out hosts that match no node or several."""
     exact: defaultdict[str, set[str]] = defaultdict(set)
     short: defaultdict[str, set[str]] = defaultdict(set)
     for node in (await list_all(client, NODES, _Thing))[0]:

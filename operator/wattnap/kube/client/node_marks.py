@@ -30,10 +30,12 @@ OUR_TAINTS = (FENCE.key, AVOID.key, CLOSED.key)
 
 
 def has_taint(node: Node, taint: Taint) -> bool:
+    """Return whether the node has a taint with the same key."""
     return any(each.key == taint.key for each in node.spec.taints)
 
 
 def cordon_of(node: Node) -> Cordon:
+    """Return whether the node is cordoned and by whom, or whether our cordon was lifted."""
     if CORDONED in node.metadata.annotations:
         return Cordon.OURS if node.spec.unschedulable else Cordon.LIFTED
     return Cordon.THEIRS if node.spec.unschedulable else Cordon.NONE
@@ -42,7 +44,7 @@ def cordon_of(node: Node) -> Cordon:
 def marks_patch(
     node: Node, state: DeviceState | None, steering: Taint | None = None, grade: int | None = None
 ) -> Json | None:
-    """The merge patch that gives the node the marks for a state, or None if it has them.
+    """Return the merge patch that gives a node the marks of a state, or None if it has them.
 
     It applies only to this version of the node, so it cannot undo anyone else's change. Without
     a `grade`, a node that has a state keeps its rank label. A grade of 0 removes it.
@@ -83,7 +85,10 @@ def marks_patch(
 
 
 def booking_patch(node: Node, bookings: Mapping[str, bool]) -> Json | None:
-    """Like `marks_patch`, for the keys of the node's bookings and whether each is exclusive."""
+    """Return the patch for a node's booking labels and taints, or None if it has them.
+
+    `bookings` says for each key whether the booking is exclusive.
+    """
     had = {key for key in node.metadata.labels if key.startswith(BOOKING_PREFIX)}
     labels = {key: "true" if key in bookings else None for key in had ^ bookings.keys()}
     others = [taint for taint in node.spec.taints if not taint.key.startswith(BOOKING_PREFIX)]

@@ -38,14 +38,19 @@ class ApiError(WattnapError):
 
 
 class Client:
+    """A JSON client for one API server. Every failure is raised as ApiError."""
+
     def __init__(self, server: str, session: aiohttp.ClientSession) -> None:
         self.server = server.rstrip("/")
         self.session = session
         self._turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
 
     def lane(self, at_once: int) -> "Client":
-        """A client for requests that come in bursts. They wait for a turn among themselves, which
-        holds up no other request and does not count towards their time-outs."""
+        """Return a client that sends at most `at_once` requests at a time, for bursts.
+
+        They wait for a turn among themselves, which holds up no other request and does not count
+        towards their time-outs.
+        """
         lane = Client(self.server, self.session)
         lane._turn = asyncio.Semaphore(at_once)
         return lane
@@ -83,16 +88,20 @@ class Client:
             raise ApiError(0, f"cannot reach the API server {self.server}: {cause}") from error
 
     async def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
+        """Send a request, and return its decoded JSON answer."""
         async with self.open(method, path, body, **options) as response:
             return msgspec.json.decode(await response.read(), type=Json)
 
     async def get(self, path: str, **params: str) -> Json:
+        """GET a path, with the keyword arguments as its query."""
         return await self.request("GET", path, params=params)
 
     async def create(self, path: str, body: Json) -> Json:
+        """POST a new object to a collection, and return it as stored."""
         return await self.request("POST", path, body, params={"fieldManager": FIELD_MANAGER})
 
     async def patch(self, path: str, body: object, content_type: str = MERGE_PATCH) -> Json:
+        """PATCH an object, by default with a merge patch, and return it as stored."""
         params = {"fieldManager": FIELD_MANAGER}
         return await self.request("PATCH", path, body, params=params, content_type=content_type)
 

@@ -25,23 +25,27 @@ _ROUNDS = 3
 
 
 class Terms(NamedTuple):
+    """A flexible pod's run time, its deadline, and the schedule that it follows."""
+
     seconds: float
     deadline: float
     schedule: str | None
 
 
 def is_flexible(spec: PodSpec) -> bool:
+    """Return whether the pod has Wattnap's scheduling gate."""
     return any(gate.name == GATE for gate in spec.scheduling_gates)
 
 
 def read_terms(meta: Meta, now: float) -> Terms:
-    """Raises ValueError, with a message that names the annotation."""
+    """Read a flexible pod's annotations, or raise a ValueError that names the wrong one."""
     created = meta.creation_timestamp.timestamp() if meta.creation_timestamp else now
     schedule = _text(meta, SCHEDULE) if meta.annotations.get(SCHEDULE, "").strip() else None
     return Terms(read_duration(meta), _deadline(_text(meta, DEADLINE), created), schedule)
 
 
 def read_duration(meta: Meta) -> float:
+    """Read the run time that a pod's annotation declares, or raise ValueError."""
     text = _text(meta, DURATION)
     try:
         length = seconds(text)
@@ -76,7 +80,10 @@ def _deadline(text: str, created: float) -> float:
 
 
 async def lift(client: Client, pod: Pod) -> None:
-    """The tests keep it from lifting another gate that has moved up, or a namesake's."""
+    """Remove Wattnap's scheduling gate from a pod.
+
+    The patch's tests keep it from lifting another gate that has moved up, or a namesake's.
+    """
     meta = pod.metadata
     index = [gate.name for gate in pod.spec.scheduling_gates].index(GATE)
     patch = [
@@ -93,7 +100,10 @@ async def lift(client: Client, pod: Pod) -> None:
 
 
 async def lift_all(client: Client) -> list[str]:
-    """Returns the pods that had the gate. One that is refused does not hold up the others."""
+    """Lift the gate from every pod, and return the pods that had it.
+
+    A pod that is refused does not hold up the others.
+    """
     turns, found, refusals = asyncio.Semaphore(AT_ONCE), set[str](), dict[str, ApiError]()
 
     async def attempt(pod: Pod) -> None:

@@ -10,6 +10,8 @@ log = logging.getLogger(__name__)
 
 
 class StatusWriter:
+    """Limits the rate at which each resource's status is written."""
+
     def __init__(self, client: Client, pause_seconds: float, on_done: Callable[[], None]) -> None:
         self._client = client
         self._pause_seconds = pause_seconds
@@ -19,7 +21,10 @@ class StatusWriter:
         """Those for which a write was put off, or failed. Only they are worth an `on_done`."""
 
     def write(self, tasks: asyncio.TaskGroup, path: str, status: Json) -> bool:
-        """Returns False if it is too soon. The caller offers the status again after `on_done`."""
+        """Start writing a status, or return False if it is too soon after the last write.
+
+        The caller then offers the status again after `on_done`.
+        """
         if path in self._writing:
             self._owed.add(path)
             return False

@@ -56,7 +56,7 @@ class _Bookmark(msgspec.Struct):
 
 
 async def list_all(client: Client, path: str, shape: type[T], **params: str) -> tuple[list[T], str]:
-    """A consistent read of a collection, and its resourceVersion."""
+    """List a collection consistently, and return its items and its resourceVersion."""
     pages = [page async for page in _pages(client, path, shape, params)]
     return [item for page in pages for item in page.items or ()], pages[-1].metadata.version
 
@@ -85,8 +85,11 @@ async def _pages(
 
 
 class Watch(Generic[T]):
-    """`items` holds the objects by `metadata.key`. `on_change(old, new)` hears of each change,
-    with None for an object that did not or does not exist."""
+    """A local copy of one collection, kept current by list and watch.
+
+    `items` holds the objects by `metadata.key`. `on_change(old, new)` hears of each change, with
+    None for an object that did not or does not exist.
+    """
 
     def __init__(
         self,
@@ -124,11 +127,12 @@ class Watch(Generic[T]):
 
     @property
     def fresh(self) -> bool:
+        """Whether the watch has synced, and is neither failing nor overdue."""
         return self.synced and not self._failing and not self._overdue
 
     @property
     def version(self) -> int:
-        """The resourceVersion up to which it has heard of every change."""
+        """The resourceVersion up to which the watch has heard of every change."""
         return int(self._version or 0)
 
     @property
@@ -136,6 +140,7 @@ class Watch(Generic[T]):
         return time.monotonic() - self.heard_at >= _WATCH_SECONDS + _OVERDUE_SECONDS
 
     async def run(self) -> None:
+        """List and watch until cancelled, and retry with back-off after errors."""
         pause = 0.0
         while True:
             try:

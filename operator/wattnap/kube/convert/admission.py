@@ -1,4 +1,4 @@
-"""What the API server's own admission does to a pod that is made from a template.
+"""Models what the API server's own admission does to a pod that is made from a template.
 
 Webhooks and admission policies are not known here.
 """
@@ -29,6 +29,8 @@ class _LimitRangeSpec(Fields):
 
 
 class LimitRange(Object):
+    """A LimitRange, which gives default requests to a namespace's containers."""
+
     spec: _LimitRangeSpec = msgspec.field(default_factory=_LimitRangeSpec)
 
 
@@ -42,6 +44,8 @@ class _Scheduling(Fields):
 
 
 class RuntimeClass(Object):
+    """A RuntimeClass, which adds overhead and scheduling constraints to its pods."""
+
     overhead: _Overhead = msgspec.field(default_factory=_Overhead)
     scheduling: _Scheduling = msgspec.field(default_factory=_Scheduling)
 
@@ -52,11 +56,13 @@ class _QuotaStatus(Fields):
 
 
 class ResourceQuota(Object):
+    """A ResourceQuota, with its limits and their use."""
+
     status: _QuotaStatus = msgspec.field(default_factory=_QuotaStatus)
 
     @property
     def exceeded(self) -> bool:
-        """Whether pods use more than it allows, so that an evicted one may not be made again."""
+        """Whether pods use more than the quota allows, so that an evicted one may not be remade."""
         return any(
             amount("cpu", self.status.used.get(name, "0")) > amount("cpu", limit)
             for name, limit in self.status.hard.items()
@@ -67,6 +73,8 @@ class ResourceQuota(Object):
 
 @dataclass(frozen=True)
 class Admission:
+    """The LimitRanges, RuntimeClasses and exceeded quotas that apply to new pods."""
+
     limit_ranges: Mapping[str, Mapping[str, LimitRange]] = field(default_factory=dict)
     """By namespace, and then by key."""
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
@@ -74,6 +82,7 @@ class Admission:
     """By namespace, and then by key."""
 
     def admit(self, spec: PodSpec, namespace: str, labels: Labels) -> PodSpec:
+        """Return the spec with the default requests and the RuntimeClass that admission adds."""
         if defaults := self._default_requests(namespace):
             spec = replace(
                 spec,
@@ -95,7 +104,7 @@ class Admission:
         return spec
 
     def obstacle(self, spec: PodSpec, namespace: str) -> str:
-        """Names what may keep such a pod from being created at all, or is empty."""
+        """Name a quota or RuntimeClass that may keep the pod from being created, if any."""
         if quotas := self.exceeded_quotas.get(namespace):
             return f"the ResourceQuota {min(quotas)}, which is exceeded"
         if spec.runtime_class_name and spec.runtime_class_name not in self.runtime_classes:

@@ -1,4 +1,4 @@
-"""Which volumes must be detached from a node before it is powered off.
+"""Finds the volumes that must be detached from a node before it is powered off.
 
 The volumes of DaemonSets' pods are left out. Those pods stay on the node, so their volumes are
 never detached, and no pod that was moved away is waiting for them.
@@ -15,7 +15,7 @@ from wattnap.kube.types.pods import Pod
 
 
 def name_in_use(volume: PersistentVolume) -> str | None:
-    """What a Node's `status.volumesInUse` calls a CSI volume."""
+    """Return a CSI volume's name in a Node's `status.volumesInUse`, or None for other volumes."""
     source = volume.spec.csi
     return f"kubernetes.io/csi/{source.driver}^{source.volume_handle}" if source else None
 
@@ -23,7 +23,10 @@ def name_in_use(volume: PersistentVolume) -> str | None:
 def attached_volumes(
     node: Node, attachments: Iterable[Attachment], daemons: Iterable[Pod], storage: Storage
 ) -> list[str]:
-    """The names of the volumes. `attachments` and `daemons` are those of this node."""
+    """Return the names of the volumes that must still be detached from the node.
+
+    `attachments` and `daemons` are those of this node.
+    """
     names = [each.spec.source.persistent_volume_name or each.metadata.name for each in attachments]
     names += node.status.volumes_in_use
     if not names:
@@ -34,7 +37,7 @@ def attached_volumes(
 
 
 async def read_storage(client: Client, pods: Iterable[Pod]) -> Storage:
-    """The pods' claims and their volumes, as the API server has them now."""
+    """Read the pods' claims and their volumes from the API server, bypassing the cache."""
     claims: list[Claim] = []
     volumes: list[PersistentVolume] = []
     # A list by name needs no right beyond those of the watches.

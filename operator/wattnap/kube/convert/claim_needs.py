@@ -19,6 +19,8 @@ _NOTHING = DriverNeeds()
 
 @dataclass(slots=True)
 class ClaimNeeds:
+    """Collects the constraints and the driver resources that a pod's claims add."""
+
     places: list[Alternatives] = field(default_factory=list)
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     shared: list[SharedVolume] = field(default_factory=list)
@@ -27,6 +29,7 @@ class ClaimNeeds:
     unmodelled: list[str] = field(default_factory=list)
 
     def added_to(self, needs: Needs) -> Needs:
+        """Return the pod's needs with the collected ones added."""
         if not (self.places or self.counts or self.shared or self.unmodelled):
             return needs
         wanted = DriverNeeds(

@@ -20,6 +20,8 @@ class _DriverSpec(Fields):
 
 
 class CsiDriver(Object):
+    """A CSIDriver."""
+
     spec: _DriverSpec = field(default_factory=_DriverSpec)
 
 
@@ -37,10 +39,13 @@ class _NodeSpec(Fields):
 
 
 class CsiNode(Object):
+    """A CSINode, which lists the CSI drivers installed on a node."""
+
     spec: _NodeSpec = field(default_factory=_NodeSpec)
 
     @property
     def limits(self) -> dict[str, int]:
+        """The most volumes that each driver can attach to the node, keyed as a resource."""
         return {VOLUMES + each.name: each.allocatable.count for each in self.spec.drivers or ()}
 
 
@@ -55,16 +60,21 @@ class _AttachmentSpec(Fields):
 
 
 class Attachment(Object):
+    """A VolumeAttachment."""
+
     spec: _AttachmentSpec
 
 
 class StorageCapacity(Object):
+    """A CSIStorageCapacity: the room that a StorageClass has on some nodes."""
+
     storage_class_name: str
     node_topology: LabelSelector | None = None
     capacity: str = "0"
     maximum_volume_size: str = ""
 
     def covers(self, labels: Labels) -> bool:
+        """Return whether this capacity applies to a node with these labels."""
         selector = from_label_selector(self.node_topology)
         return selector is not None and selects(selector, labels)
 
@@ -80,7 +90,7 @@ class Capacities:
                 self._by_label.setdefault(label, []).append(each)
 
     def on(self, labels: Labels) -> dict[str, int]:
-        """The largest volume that each StorageClass can provision for a node with these labels."""
+        """Return the largest volume that each StorageClass can provision for such a node."""
         largest: dict[str, int] = {}
         for label in (None, *labels.items()) if self._by_label else ():
             for each in self._by_label.get(label, ()):

@@ -27,6 +27,7 @@ _BY_DRIVER = re.compile(r"""\s*device\.driver\s*==\s*(["'])([\w.-]+)\1\s*""")
 
 
 def resource_claim_keys(pod: Pod) -> list[str]:
+    """Return the keys of the ResourceClaims that the pod uses, as far as they are known yet."""
     return [key for each in pod.spec.resource_claims if (key := _claim_key(pod, each))]
 
 
@@ -38,7 +39,7 @@ def _claim_key(pod: Pod, wanted: PodClaim) -> str | None:
 
 
 def devices_in(slices: Collection[ResourceSlice]) -> set[DeviceId]:
-    """Only the newest generation of each pool counts."""
+    """Return the devices that the slices offer. Only the newest generation of each pool counts."""
     newest: dict[tuple[str, str], int] = {}
     specs = [each.spec for each in slices]
     for spec in specs:
@@ -53,11 +54,14 @@ def devices_in(slices: Collection[ResourceSlice]) -> set[DeviceId]:
 
 
 def count_devices(devices: Iterable[DeviceId]) -> Counter[str]:
+    """Count the devices of each driver, and of all drivers together."""
     return Counter(key for driver, _, _ in devices for key in (DEVICES + driver, ANY_DEVICE))
 
 
 @dataclass
 class Devices:
+    """The cluster's ResourceClaims, their templates and the DeviceClasses."""
+
     claims: Mapping[str, ResourceClaim] = field(default_factory=dict)
     templates: Mapping[str, ResourceClaimTemplate] = field(default_factory=dict)
     classes: Mapping[str, DeviceClass] = field(default_factory=dict)
@@ -69,8 +73,11 @@ class Devices:
     """The drivers with devices that belong to no single node, or that are not plain."""
 
     def gather(self, needs: ClaimNeeds, pod: Pod, *, replacing: bool) -> None:
-        """Add what the pod's claims need. With `replacing`, add what they would need for the pod
-        that takes this one's place after an eviction."""
+        """Add the needs of the pod's resource claims.
+
+        With `replacing`, add what they would need for the pod that takes this one's place after an
+        eviction.
+        """
         if pod.spec.resource_claims and not self.readable:
             needs.unmodelled.append("a resource claim")
             return

@@ -33,19 +33,24 @@ def _replicas(namespace: str, selector: Selector) -> PodTerm:
 
 
 def is_ready(pod: Pod) -> bool:
+    """Return whether the pod's Ready condition is true."""
     return any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
 
 
 def working_since(pod: Pod) -> float | None:
-    """When a pod that runs to completion began. Its replacement would begin again."""
+    """Return when a pod that runs to completion began, or None for a service.
+
+    Its replacement would begin the work again.
+    """
     started = pod.status.start_time
     return started.timestamp() if started and pod.spec.restart_policy != "Always" else None
 
 
 def eviction_weight(pod: Pod) -> float:
-    """A StatefulSet's pod counts double, because its replacement starts only after it has ended.
+    """Return how much the pod's eviction counts, where an ordinary pod counts 1.
 
-    The annotation by which a ReplicaSet chooses the pods to delete adds to that.
+    A StatefulSet's pod counts double, because its replacement starts only after it has ended. The
+    annotation by which a ReplicaSet chooses the pods to delete adds to that.
     """
     owner = pod.metadata.controller
     weight = _STATEFUL_WEIGHT if owner and owner.kind == "StatefulSet" else 1

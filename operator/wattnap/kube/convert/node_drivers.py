@@ -1,4 +1,4 @@
-"""What the CSI and DRA drivers offer on each node, and how much of that is taken."""
+"""Tracks what the CSI and DRA drivers offer on each node, and how much of that is taken."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -15,6 +15,8 @@ T = TypeVar("T", Attachment, ResourceSlice)
 
 
 class NodeDrivers:
+    """An index by node of attach limits, attachments, storage capacities and devices."""
+
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
         self._changed: set[str] = set()
@@ -31,19 +33,22 @@ class NodeDrivers:
         self._capacity_index = Capacities()
 
     def offers(self, node: Node) -> dict[str, int]:
-        """Its attach limits, storage capacities and devices, as its drivers report them now."""
+        """Return the node's attach limits, storage capacities and devices, as reported now."""
         name, labels = node.metadata.name, node.metadata.labels
         offers = self._limits.get(name, {}) | self._capacity_index.on(labels)
         return offers | count_devices(self._devices_on(name)) if name in self._slices else offers
 
     def attachments(self, node: str) -> Collection[Attachment]:
+        """Return the node's VolumeAttachments."""
         return self._attachments.get(node, {}).values()
 
     def held_without_pod(
         self, node: str, pods: Iterable[PodView], volumes_of_pods: Collection[str]
     ) -> Counter[str]:
-        """The attachments and the allocated devices that the needs of the node's pods leave out,
-        such as a volume that is still being detached, or a device that several pods share."""
+        """Count the node's attachments and allocated devices that its pods' needs leave out.
+
+        Examples are a volume that is still being detached, and a device that several pods share.
+        """
         held = count_devices(each for each in self._devices_on(node) if self._allocated[each])
         for pod in pods:
             if wanted := pod.needs.from_drivers:
@@ -54,9 +59,11 @@ class NodeDrivers:
         return +held
 
     def uncountable(self) -> frozenset[str]:
+        """Return the DRA drivers whose devices cannot simply be counted for each node."""
         return frozenset(self._uncountable.values())
 
     def take_changed_nodes(self) -> set[str]:
+        """Return the nodes whose offers or use changed since the last call."""
         changed, self._changed = self._changed, set()
         if self._capacities_changed:
             before, after = self._capacity_index, Capacities(self._capacities.values())
@@ -66,7 +73,7 @@ class NodeDrivers:
         return changed
 
     def on_csi_node(self, old: CsiNode | None, new: CsiNode | None) -> str | None:
-        """Returns the node's name if its drivers have changed."""
+        """Record a change of a CSINode, and return the node's name if its limits changed."""
         limits, name = new.limits if new else {}, it.metadata.name if (it := new or old) else ""
         before = self._limits.pop(name, {})
         if limits:
@@ -77,9 +84,11 @@ class NodeDrivers:
         return name
 
     def on_attachment(self, old: Attachment | None, new: Attachment | None) -> None:
+        """Record a change of a VolumeAttachment."""
         self._file(self._attachments, old, new)
 
     def on_capacity(self, old: StorageCapacity | None, new: StorageCapacity | None) -> None:
+        """Record a change of a CSIStorageCapacity."""
         if old:
             del self._capacities[old.metadata.key]
         if new:
@@ -87,6 +96,7 @@ class NodeDrivers:
         self._capacities_changed = True
 
     def on_slice(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        """Record a change of a ResourceSlice."""
         self._file(self._slices, old, new)
         if old:
             self._uncountable.pop(old.metadata.key, None)
@@ -96,6 +106,7 @@ class NodeDrivers:
                 self._uncountable[new.metadata.key] = new.spec.driver
 
     def on_resource_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        """Record the devices that a ResourceClaim has taken or given back."""
         before, after = old.held if old else [], new.held if new else []
         if before != after:
             self._allocated.subtract(before)

@@ -1,4 +1,4 @@
-"""What a Node's own fields say about its fitness to run pods and to sleep."""
+"""Reads from a Node its hold, its taints and its extended resources."""
 
 from wattnap.core.model.constraints import Requests, Taint
 from wattnap.core.reasons import Reason, Why
@@ -24,6 +24,7 @@ CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 def hold(node: Node) -> Why | None:
+    """Return the reason for the node's hold, or None if it has no hold annotation."""
     note = node.metadata.annotations.get(HOLD)
     if note is None:
         return None
@@ -36,21 +37,26 @@ def _is_startup_taint(key: str, named: tuple[str, ...]) -> bool:
 
 
 def is_starting(node: Node) -> bool:
+    """Return whether the node still has one of the well-known startup taints."""
     return any(_is_startup_taint(taint.key, ()) for taint in node.spec.taints)
 
 
 def startup_keys(node: Node, named: tuple[str, ...]) -> frozenset[str]:
+    """Return the keys of the node's startup taints: the well-known ones and those `named`."""
     return frozenset(t.key for t in node.spec.taints if _is_startup_taint(t.key, named))
 
 
 def taint_keys(node: Node) -> frozenset[str]:
-    """The keys of the taints, other than Wattnap's and a cordon's, that keep pods away."""
+    """Return the keys of the taints, other than Wattnap's and a cordon's, that keep pods away."""
     taints = lasting_taints(node, awake=True)
     return frozenset(taint.key for taint in taints if taint.effect != "PreferNoSchedule")
 
 
 def lasting_taints(node: Node, *, awake: bool, named: tuple[str, ...] = ()) -> tuple[Taint, ...]:
-    """The taints that pods will face. Cordons are judged apart, as their taint lags."""
+    """Return the taints that pods will face once the node is up.
+
+    Cordons are judged apart, as their taint lags.
+    """
     return tuple(
         Taint(taint.key, taint.value, taint.effect)
         for taint in node.spec.taints
@@ -60,5 +66,6 @@ def lasting_taints(node: Node, *, awake: bool, named: tuple[str, ...] = ()) -> t
 
 
 def extended_resources(node: Node) -> Requests:
+    """Return the node's allocatable extended resources, such as GPUs."""
     allocatable = amounts(node.status.allocatable)
     return tuple(sorted((name, n) for name, n in allocatable.items() if "/" in name and n > 0))

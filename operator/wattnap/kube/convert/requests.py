@@ -12,12 +12,14 @@ from wattnap.kube.types.pods import PodSpec, PodStatus
 
 @lru_cache(maxsize=8192)
 def amount(resource: str, quantity: str) -> int:
+    """Parse a quantity into millicores for CPU and whole units otherwise, rounding up."""
     from kubernetes.utils import parse_quantity
 
     return int(math.ceil(parse_quantity(quantity) * (1000 if resource == "cpu" else 1)))  # noqa: RUF046
 
 
 def amounts(quantities: Mapping[str, str]) -> Counter[str]:
+    """Parse the quantity of each resource."""
     return Counter({name: amount(name, quantity) for name, quantity in quantities.items()})
 
 
@@ -37,10 +39,12 @@ def _larger(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:
 
 
 def larger_requests(one: Requests, other: Requests) -> Requests:
+    """Return the larger of the two requests for each resource."""
     return tuple(sorted(_larger(dict(one), dict(other)).items()))
 
 
 def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
+    """Return a pod's effective requests, with init containers, sidecars and overhead."""
     # While a container is resized in place, the larger of its two sizes counts.
     actual = {each.name: each.resources for each in status.container_statuses}
     total: dict[str, int] = {}

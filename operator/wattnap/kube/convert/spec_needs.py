@@ -22,6 +22,7 @@ Namespaces = Mapping[str, Object]
 
 
 def spec_needs(pod: Pod, namespaces: Namespaces) -> Needs:
+    """Return a pod's requests and hard constraints. `namespaces` has each namespace's labels."""
     spec, meta = pod.spec, pod.metadata
     near, apart = _required_terms(spec)
     blind = not namespaces and selects_namespaces(spec)
@@ -44,7 +45,7 @@ def spec_needs(pod: Pod, namespaces: Namespaces) -> Needs:
 
 
 def selects_namespaces(spec: PodSpec) -> bool:
-    """Whether its needs depend on the labels of namespaces."""
+    """Return whether the pod's required affinities depend on the labels of namespaces."""
     near, apart = _required_terms(spec)
     return any(selectors.from_label_selector(term.namespace_selector) for term in near + apart)
 

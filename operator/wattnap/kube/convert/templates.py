@@ -36,16 +36,21 @@ class _ControllerStatus(Fields):
 
 
 class Controller(Object):
+    """A workload controller, such as a ReplicaSet or a StatefulSet, with its pod template."""
+
     spec: _ControllerSpec = field(default_factory=_ControllerSpec)
     status: _ControllerStatus = field(default_factory=_ControllerStatus)
 
     @property
     def outline(self) -> tuple[object, ...]:
-        """All that decides what pods it makes."""
+        """The fields that decide which pods the controller makes, for detecting a change."""
         return self.metadata.uid, self.metadata.controller, self.spec.template, self.status
 
     def shrink(self) -> None:
-        """Drop what is never read. Most ReplicaSets are old revisions without replicas."""
+        """Drop the fields that are never read.
+
+        Most ReplicaSets are old revisions without replicas.
+        """
         self.metadata.labels = self.metadata.annotations = {}
         if not self.spec.replicas:
             self.spec.template, self.metadata.owner_references = None, ()
@@ -53,7 +58,7 @@ class Controller(Object):
             self.spec.template.metadata.annotations = {}
 
     def may_have_changed_since(self, pod: Pod) -> bool:
-        """Whether the pod may have been made from an earlier template."""
+        """Return whether the pod may have been made from an earlier template."""
         if self.status.update_revision:
             return pod.metadata.labels.get(REVISION) != self.status.update_revision
         # A Deployment makes a new ReplicaSet for each change.
@@ -63,7 +68,10 @@ class Controller(Object):
 def replacement_needs(
     pod: Pod, running: Needs, owner: Controller, admission: Admission, namespaces: Namespaces
 ) -> Needs:
-    """`running` and the result leave out what the pod's claims need."""
+    """Return the needs of the pod that the controller would create in this one's place.
+
+    `running` and the result leave out what the pod's claims need.
+    """
     if (template := owner.spec.template) is None:
         return running
     meta = replace(pod.metadata, labels=pod.metadata.labels | template.metadata.labels)

@@ -38,6 +38,7 @@ _IN_NO_ZONE = tuple(Requirement(key, "DoesNotExist") for key in _ZONE_LABELS)
 
 
 def claim_keys(pod: Pod) -> list[str]:
+    """Return the keys of the pod's PersistentVolumeClaims, ephemeral ones included."""
     return [key for volume in pod.spec.volumes if (key := _claim_key(pod, volume))]
 
 
@@ -48,12 +49,14 @@ def _claim_key(pod: Pod, volume: Volume) -> str | None:
 
 
 def is_free(volume: PersistentVolume) -> bool:
-    """Whether a claim that is not bound yet could get it."""
+    """Return whether a claim that is not bound yet could get the volume."""
     return not volume.metadata.deletion_timestamp and volume.status.phase in ("", "Available")
 
 
 @dataclass(frozen=True)
 class Storage:
+    """The cluster's claims, volumes, StorageClasses and CSI drivers."""
+
     claims: Mapping[str, Claim] = field(default_factory=dict)
     volumes: Mapping[str, PersistentVolume] = field(default_factory=dict)
     classes: Mapping[str, StorageClass] = field(default_factory=dict)
@@ -65,12 +68,16 @@ class Storage:
     """Filled on demand. Whoever changes a free volume in `volumes` clears it."""
 
     def bound(self, claim_key: str) -> PersistentVolume | None:
+        """Return the volume that a claim is bound to, or None."""
         claim = self.claims.get(claim_key)
         return self.volumes.get(claim.spec.volume_name) if claim else None
 
     def gather(self, needs: ClaimNeeds, pod: Pod, *, replacing: bool) -> None:
-        """Add what the pod's volumes need. With `replacing`, add what they would need for the pod
-        that takes this one's place after an eviction."""
+        """Add the needs of the pod's volumes.
+
+        With `replacing`, add what they would need for the pod that takes this one's place after an
+        eviction.
+        """
         seen = set()
         for volume in pod.spec.volumes:
             key = _claim_key(pod, volume)

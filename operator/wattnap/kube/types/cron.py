@@ -1,4 +1,4 @@
-"""When a CronJob fires.
+"""Works out when a CronJob fires.
 
 Kubernetes reads schedules with robfig/cron, and cronsim follows Debian's cron, so a schedule is
 translated where the two differ. It is taken to be valid, as the API server has checked it.
@@ -26,7 +26,7 @@ _AMOUNT = re.compile(r"(\d+\.?\d*|\.\d+)(h|ms|m|s)")
 
 
 def next_time(schedule: str, zone: str | None, after: float, anchor: float = 0) -> float:
-    """The first firing later than `after`, or infinity. `@every` counts from `anchor`.
+    """Return the first firing later than `after`, or infinity. `@every` counts from `anchor`.
 
     Raises ValueError for a schedule or a zone that it cannot read.
     """

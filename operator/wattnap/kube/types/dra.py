@@ -15,6 +15,8 @@ class _Cel(Fields):
 
 
 class DeviceSelector(Fields):
+    """A CEL expression that chooses among devices."""
+
     cel: _Cel = field(default_factory=_Cel)
 
 
@@ -23,6 +25,8 @@ class _ClassSpec(Fields):
 
 
 class DeviceClass(Object):
+    """A DeviceClass, whose selectors say which devices belong to it."""
+
     spec: _ClassSpec = field(default_factory=_ClassSpec)
 
 
@@ -46,11 +50,13 @@ class _SliceSpec(Fields):
 
 
 class ResourceSlice(Object):
+    """A ResourceSlice: some of the devices that a driver offers."""
+
     spec: _SliceSpec
 
     @property
     def plain(self) -> bool:
-        """Whether each of its devices serves exactly one claim, whichever that is."""
+        """Whether each of the slice's devices serves exactly one claim, whichever that is."""
         return not any(
             each.taints or each.consumes_counters or each.allow_multiple_allocations
             for each in self.spec.devices
@@ -58,6 +64,8 @@ class ResourceSlice(Object):
 
 
 class ExactRequest(Fields):
+    """A claim's request for a number of devices of one class."""
+
     device_class_name: str
     selectors: tuple[DeviceSelector, ...] = ()
     allocation_mode: str = "ExactCount"
@@ -76,6 +84,8 @@ class _Wanted(Fields):
 
 
 class ResourceClaimSpec(Fields):
+    """The device requests of a ResourceClaim or of its template."""
+
     devices: _Wanted = field(default_factory=_Wanted)
 
 
@@ -100,6 +110,8 @@ class _ClaimStatus(Fields):
 
 
 class ResourceClaim(Object):
+    """A ResourceClaim, with the devices that are allocated to it."""
+
     spec: ResourceClaimSpec = field(default_factory=ResourceClaimSpec)
     status: _ClaimStatus = field(default_factory=_ClaimStatus)
 
@@ -115,4 +127,6 @@ class _TemplateSpec(Fields):
 
 
 class ResourceClaimTemplate(Object):
+    """A ResourceClaimTemplate, from which each pod gets a claim of its own."""
+
     spec: _TemplateSpec

@@ -22,12 +22,14 @@ _PARTS = {
 
 
 class Siblings:
+    """Remembers the latest pod of each owner, so that the next can share its equal parts."""
+
     def __init__(self) -> None:
         self._latest: dict[str, Pod] = {}
         """By the owner's UID."""
 
     def share(self, pod: Pod) -> None:
-        """Replace each part by an equal one that is in memory anyway."""
+        """Replace each part of the pod by an equal one that is in memory anyway."""
         owners = pod.metadata.owner_references
         owner = owners[0].uid if owners else ""
         if sibling := self._latest.get(owner):

@@ -22,6 +22,8 @@ UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Port(Fields):
+    """A container's port. A host port limits the nodes that the pod fits on."""
+
     container_port: int = 0
     host_port: int = 0
     host_ip: str = field(default="", name="hostIP")
@@ -29,6 +31,8 @@ class Port(Fields):
 
 
 class Container(Fields):
+    """A container's resources and ports, and the restart policy that marks a sidecar."""
+
     name: str = ""
     resources: Resources | None = None
     ports: tuple[Port, ...] = ()
@@ -36,6 +40,8 @@ class Container(Fields):
 
 
 class Toleration(Fields):
+    """A toleration as it stands in a pod's spec."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -43,12 +49,16 @@ class Toleration(Fields):
 
 
 class NodeAffinity(Fields):
+    """The required part of a pod's node affinity."""
+
     required: NodeSelector | None = field(
         default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
     )
 
 
 class PodTerm(Fields):
+    """A term of pod affinity or anti-affinity: which pods, and in which topology."""
+
     topology_key: str
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -58,10 +68,14 @@ class PodTerm(Fields):
 
 
 class WeightedTerm(Fields):
+    """A preferred term of pod affinity, whose weight is not read."""
+
     pod_affinity_term: PodTerm
 
 
 class PodAffinity(Fields):
+    """The required and preferred terms of a pod affinity or anti-affinity."""
+
     preferred: tuple[WeightedTerm, ...] = field(
         default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
     )
@@ -71,12 +85,16 @@ class PodAffinity(Fields):
 
 
 class Affinity(Fields):
+    """A pod's affinities to nodes and to other pods."""
+
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
 class Spread(Fields):
+    """One of a pod's `topologySpreadConstraints`."""
+
     topology_key: str
     max_skew: int
     when_unsatisfiable: str
@@ -88,22 +106,32 @@ class Spread(Fields):
 
 
 class ClaimSource(Fields):
+    """A pod volume's reference to a PersistentVolumeClaim."""
+
     claim_name: str
 
 
 class EmptyDir(Fields):
+    """An emptyDir volume, which is on disk unless its medium is Memory."""
+
     medium: str = ""
 
 
 class ClaimTemplate(Fields):
+    """The PersistentVolumeClaim that is made for an ephemeral volume."""
+
     spec: ClaimSpec = field(default_factory=ClaimSpec)
 
 
 class Ephemeral(Fields):
+    """A generic ephemeral volume, whose claim lives as long as the pod."""
+
     volume_claim_template: ClaimTemplate = field(default_factory=ClaimTemplate)
 
 
 class Volume(Fields):
+    """One of a pod's volumes, with the sources that Wattnap tells apart."""
+
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Ephemeral | None = None
@@ -127,10 +155,14 @@ class PodClaim(Fields):
 
 
 class Gate(Fields):
+    """One of a pod's `schedulingGates`."""
+
     name: str
 
 
 class PodSpec(Fields):
+    """The fields of a pod's spec that decide where it fits and whether it can move."""
+
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     priority: int = 0
@@ -152,11 +184,15 @@ class PodSpec(Fields):
 
 
 class ContainerStatus(Fields):
+    """A container's actual resources, which differ from its spec during a resize."""
+
     name: str = ""
     resources: Resources | None = None
 
 
 class PodStatus(Fields):
+    """A pod's phase, conditions and start time, and the resources and claims that it got."""
+
     phase: str = "Pending"
     nominated_node_name: str = ""
     start_time: datetime | None = None
@@ -166,31 +202,42 @@ class PodStatus(Fields):
 
 
 class Pod(Object):
+    """A core/v1 Pod."""
+
     spec: PodSpec
     status: PodStatus = field(default_factory=PodStatus)
 
     @property
     def unschedulable(self) -> bool:
+        """Whether the scheduler has tried the pod and found no node for it."""
         return any(
             c.type == "PodScheduled" and c.reason == "Unschedulable" for c in self.status.conditions
         )
 
 
 class Template(Fields):
+    """The pod template of a controller."""
+
     spec: PodSpec
     metadata: Meta = field(default_factory=Meta)
 
 
 class UpdateStrategy(Fields):
+    """A DaemonSet's way of replacing its pods: RollingUpdate or OnDelete."""
+
     type: str = "RollingUpdate"
 
 
 class DaemonSetSpec(Fields):
+    """A DaemonSet's pod template and update strategy."""
+
     template: Template
     update_strategy: UpdateStrategy = field(default_factory=UpdateStrategy)
 
 
 class DaemonSetStatus(Fields):
+    """A DaemonSet's counts of pods, which show whether a rollout is under way."""
+
     desired_number_scheduled: int = 0
     current_number_scheduled: int = 0
     updated_number_scheduled: int = 0
@@ -198,5 +245,7 @@ class DaemonSetStatus(Fields):
 
 
 class DaemonSet(Object):
+    """An apps/v1 DaemonSet."""
+
     spec: DaemonSetSpec
     status: DaemonSetStatus = field(default_factory=DaemonSetStatus)

@@ -6,6 +6,7 @@ from wattnap.signals.labels import unit_in
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read aWATTar's market prices, or return None for another document."""
     entries = list(document["data"].each())
     if not any("marketprice" in entry for entry in entries):
         return Contents("aWATTar", []) if "marketdata" in document["url"].text() else None

@@ -11,6 +11,7 @@ _STEP_SECONDS = {"5_minutes": 300, "15_minutes": 900, "hourly": 3600}
 
 
 def from_csv(table: Table, request: Request) -> Contents | None:
+    """Read an Electricity Maps data set, zone by zone, or return None for another table."""
     zone = table.find("^zone.?id$")
     if zone is None or not table.has("^carbon.?intensity"):
         return None
@@ -22,6 +23,7 @@ def from_csv(table: Table, request: Request) -> Contents | None:
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read an answer of the Electricity Maps API, or return None for another document."""
     key = next((key for key in ("history", "forecast", "data") if key in document), None)
     entries = list((document[key] if key else document).each())
     if not entries or "datetime" not in entries[0]:

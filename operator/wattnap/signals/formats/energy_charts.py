@@ -6,6 +6,7 @@ from wattnap.signals.labels import unit_in
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read an answer of the Energy-Charts API, or return None for another document."""
     if "unix_seconds" in document:
         times = list(document["unix_seconds"].each())
         names = [name for name in ("price", "co2eq", "co2eq_forecast") if name in document]

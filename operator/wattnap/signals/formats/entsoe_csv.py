@@ -17,6 +17,7 @@ _MINUTE = re.compile(r":([0-9]{2})")
 
 
 def from_csv(table: Table, request: Request) -> Contents | None:
+    """Read the prices of each area and auction, or return None for another table."""
     period, sequence = table.find(r"^mtu\b"), table.find("^sequence$")
     if period is None:
         return None

@@ -16,12 +16,13 @@ _UNIT_SECONDS = {"M": 60, "H": 3600, "D": 86400}
 
 
 def resolution_seconds(text: str) -> int | None:
-    """The length of PT15M, PT1H or P1D."""
+    """Return the length of a resolution such as PT15M, PT1H or P1D, or None."""
     found = re.fullmatch(r"PT([1-9][0-9]{0,3})([MH])|P([1-9])(D)", text.upper())
     return int(found[1] or found[3]) * _UNIT_SECONDS[found[2] or found[4]] if found else None
 
 
 def from_xml(root: Element, request: Request) -> Contents | None:
+    """Read an A44 price document, raise for ENTSO-E's refusal, and return None for other XML."""
     if root.find("acknowledgement_marketdocument") is not None:
         raise FileError(f"is ENTSO-E's refusal: {shown(child(root, 'text').text())}")
     if root.find("publication_marketdocument") is None:

@@ -16,6 +16,7 @@ _ENTRIES = ("multiAreaEntries", "multiIndexEntries")
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read Nord Pool's prices for each area, or return None for another document."""
     if not any(key in document.first() for key in _ENTRIES):
         return None
     areas: defaultdict[tuple[str, str], list[Point]] = defaultdict(list)
@@ -33,6 +34,7 @@ def from_json(document: Field, request: Request) -> Contents | None:
 
 
 def from_csv(table: Table, request: Request) -> Contents | None:
+    """Read Nord Pool's CSV export, or return None for another table."""
     if not table.has("^delivery start"):
         return None
     columns = Columns(table, request)

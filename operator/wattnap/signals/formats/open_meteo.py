@@ -25,6 +25,7 @@ _CURRENT_SECONDS = 900
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read each variable of each location, or return None if the JSON is not Open-Meteo's."""
     if not any(f"{block}_units" in document.first() for block in _BLOCKS):
         return None
     places = list(document.each())
@@ -58,6 +59,7 @@ def _points(place: Field, block: str, name: str, request: Request) -> list[Point
 
 
 def from_csv(table: Table, request: Request) -> Contents | None:
+    """Read each variable of each location, or return None if the CSV is not Open-Meteo's."""
     header = next((n for n, cells in enumerate(table.above) if _OFFSET in cells), None)
     if header is None:
         return None

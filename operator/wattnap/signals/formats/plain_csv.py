@@ -6,5 +6,6 @@ from wattnap.signals.table import Table
 
 
 def from_csv(table: Table, request: Request) -> Contents:
+    """Read every column of numbers as a series. This reader accepts any table."""
     columns = Columns(table, request)
     return Contents("CSV", list(columns.series()), columns.day_zone)

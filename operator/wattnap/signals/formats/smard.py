@@ -18,12 +18,14 @@ _ITS_TITLES = (
 
 
 def from_csv(table: Table, request: Request) -> Contents | None:
+    """Read SMARD's download, or return None for another table."""
     if not table.has(_ITS_TITLES):
         return None
     return Contents("SMARD", list(Columns(table, request, ZoneInfo(_ZONE)).series()), _ZONE)
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read the JSON behind SMARD's charts, or return None for another document."""
     if "meta_data" not in document or "series" not in document:
         return None
     points = []

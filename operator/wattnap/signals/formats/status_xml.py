@@ -18,6 +18,7 @@ _TAGS = {
 
 
 def from_xml(root: Element, request: Request) -> Contents | None:
+    """Read the samples of temperature and cost, or return None if the XML has none."""
     samples = [
         (f"timestamp {n}", Field(sample.get("value"), f"timestamp {n} value").instant(), sample)
         for n, sample in enumerate(root.iter("timestamp"), 1)

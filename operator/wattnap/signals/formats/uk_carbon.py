@@ -18,6 +18,7 @@ _ZONE = "Europe/London"
 
 
 def from_json(document: Field, request: Request) -> Contents | None:
+    """Read the actual and forecast intensities, or return None for another document."""
     found: defaultdict[tuple[str, str], list[Point]] = defaultdict(list)
     for region, period, intensity in _readings(document):
         start, end = period["from"].instant(), period["to"].instant()
@@ -42,6 +43,7 @@ def _readings(document: Field) -> Iterator[tuple[str, Field, Field]]:
 
 
 def from_csv(table: Table, request: Request) -> Contents | None:
+    """Read the Carbon Intensity download, or return None for another table."""
     if not table.has("^(actual|forecast) carbon intensity"):
         return None
     series = sorted(Columns(table, request, UTC).series(), key=lambda one: one.title.lower())

@@ -42,7 +42,7 @@ def refuse_if_large(shape: Shape, horizon: int) -> None:
 
 
 def prove(search: Search, bound: float, stop_at: float) -> float:
-    """Improve the search's plan, and return the lower bound, which is infinite if no plan exists."""
+    """Improve the search's plan, and return a lower bound, infinite if no plan exists."""
     shape, energy = search.shape, search.objective is Objective.ENERGY
     known = math.inf if search.score[0] else search.score[1]
     if known <= bound * (1 + 1e-9):

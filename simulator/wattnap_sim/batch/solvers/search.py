@@ -110,7 +110,7 @@ class Search:
         return builder
 
     def improve(self, bound: float) -> None:
-        """Anneal from the best choices so far, until the budget is spent or a plan meets the bound."""
+        """Anneal from the best choices, until the budget is spent or a plan meets the bound."""
         assert self._start is not None
         (draft, score, ends), rng, budget = self._start, self._rng, self._effort_left
         energy, jobs = self.objective is Objective.ENERGY, len(draft.jobs)

@@ -62,7 +62,7 @@ def _run(machine: Machine, command: str) -> tuple[int, str]:
 async def open_host(
     machine: Machine, client_key: asyncssh.SSHKey, stack: contextlib.AsyncExitStack
 ) -> dict[str, Any]:
-    """Listen on loopback until the stack closes, and return a PowerDevice's `ssh` and `wakeOnLAN`."""
+    """Listen on loopback until the stack closes. Return a PowerDevice's `ssh` and `wakeOnLAN`."""
 
     def session(process: asyncssh.SSHServerProcess[str]) -> None:
         status, output = _run(machine, process.command or "")

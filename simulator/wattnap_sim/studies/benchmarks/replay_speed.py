@@ -24,7 +24,7 @@ _FEWEST_JOBS_A_DAY = 40
 def run_replay_speed(
     jobs: int, data: Path | None, seed: int, progress: Callable[[str], object]
 ) -> Result:
-    """Time replays of `jobs` generated jobs and of ten times as many, and of a real log if given."""
+    """Time replays of `jobs` generated jobs, of ten times as many, and of any real log."""
     blue = data and _BLUE.path(data)
     progress(f"Replaying {jobs:,} and {10 * jobs:,} generated jobs")
     log = sample_trace(7 + 10 * jobs / _FEWEST_JOBS_A_DAY, seed)
