@@ -7,7 +7,7 @@ from distributed import Client
 from sklearn.base import BaseEstimator
 
 from wattnap_sdk.reuse.checks import check_count, check_number
-from wattnap_sdk.reuse.rounds import Settings
+from wattnap_sdk.reuse.rounds import RoundSettings
 
 
 class ReusingEstimator(BaseEstimator):  # type: ignore[misc]
@@ -22,7 +22,7 @@ class ReusingEstimator(BaseEstimator):  # type: ignore[misc]
     client: Client | None
     break_even_seconds: float | None
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> RoundSettings:
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol)
         if self.n_blocks is not None:
@@ -30,7 +30,7 @@ class ReusingEstimator(BaseEstimator):  # type: ignore[misc]
         # What a block may move is a share of `tol`, so without one there is nothing to spend.
         check_number("reuse_threshold", self.reuse_threshold)
         threshold = self.reuse_threshold if self.tol else 0
-        return Settings(self.max_iter, threshold, self.match_every, self.fixed_rounds)
+        return RoundSettings(self.max_iter, threshold, self.match_every, self.fixed_rounds)
 
     def __getstate__(self) -> dict[str, Any]:
         """A connection cannot be pickled, and a fitted model needs none."""

@@ -38,7 +38,7 @@ def squared_norms(rows: Array) -> Array:
     return norms
 
 
-class Tally(NamedTuple):
+class ClusterSums(NamedTuple):
     """One block's contribution to each cluster."""
 
     sums: Array
@@ -81,7 +81,7 @@ def label(points: Points, centers: Array) -> tuple[Array, float]:
     return labels, inertia
 
 
-def tally(points: Points, centers: Array, *, with_margins: bool) -> Tally:
+def tally(points: Points, centers: Array, *, with_margins: bool) -> ClusterSums:
     """Assign a block's points to their nearest centres, and sum them by cluster."""
     rows, weights, norms = points
     clusters = len(centers)
@@ -110,7 +110,7 @@ def tally(points: Points, centers: Array, *, with_margins: bool) -> Tally:
     # The gaps are between squared distances. They count for least at the farthest point.
     reach = max(float(distances.max()), 0)
     margins = np.sqrt(reach + gaps) - np.sqrt(reach)
-    return Tally(_sums(points, labels, clusters), totals, margins, outliers)
+    return ClusterSums(_sums(points, labels, clusters), totals, margins, outliers)
 
 
 def _sums(points: Points, labels: Array, clusters: int) -> Array:
@@ -123,7 +123,7 @@ def _sums(points: Points, labels: Array, clusters: int) -> Array:
     return sums
 
 
-class Lloyd(IterativeJob[Array, Tally]):
+class Lloyd(IterativeJob[Array, ClusterSums]):
     """Lloyd's algorithm, whose state is the centres.
 
     `limit` is the sum of the centres' squared shifts at which they count as converged.
@@ -133,11 +133,11 @@ class Lloyd(IterativeJob[Array, Tally]):
         self._limit = limit
         self._reusing = reusing
 
-    def map(self, points: Points, centers: Array, /) -> Tally:
+    def map(self, points: Points, centers: Array, /) -> ClusterSums:
         """Sum one block's points by their nearest centre."""
         return tally(points, centers, with_margins=self._reusing)
 
-    def reduce(self, tallies: Sequence[Tally], centers: Array, /) -> Array:
+    def reduce(self, tallies: Sequence[ClusterSums], centers: Array, /) -> Array:
         """Move each centre to the mean of its points, and seed any empty cluster anew."""
         sums = np.sum([each.sums for each in tallies], axis=0)
         weights = np.sum([each.weights for each in tallies], axis=0)
@@ -155,12 +155,12 @@ class Lloyd(IterativeJob[Array, Tally]):
         """Return each centre's squared shift, in units of the limit."""
         return squared_norms(current - stored) / self._limit
 
-    def relevance(self, result: Tally, /) -> Array:
+    def relevance(self, result: ClusterSums, /) -> Array:
         """Return each cluster's share of the block's weight."""
         shares: Array = result.weights / (result.weights.sum() or 1)
         return shares
 
-    def mismatch(self, stored: Array, current: Array, result: Tally, /) -> float:
+    def mismatch(self, stored: Array, current: Array, result: ClusterSums, /) -> float:
         """Return the root mean square shift of the block's centres, relative to the limit.
 
         It is infinite once a centre without points in the block may have come near enough to win
@@ -174,7 +174,7 @@ class Lloyd(IterativeJob[Array, Tally]):
         return math.sqrt(super().mismatch(stored, current, result))
 
 
-def _seed_empty_clusters(sums: Array, weights: Array, tallies: Sequence[Tally]) -> None:
+def _seed_empty_clusters(sums: Array, weights: Array, tallies: Sequence[ClusterSums]) -> None:
     """As scikit-learn does: each gets one of the points that lie farthest from their centres."""
     outliers = sorted((point for each in tallies for point in each.outliers), key=lambda p: -p[0])
     if not outliers[0][0]:

@@ -19,7 +19,7 @@ from wattnap_sdk.reuse.checks import check_count, check_number
 from wattnap_sdk.reuse.job import IterativeJob, State
 from wattnap_sdk.reuse.local import connect
 from wattnap_sdk.reuse.report import ReuseReport
-from wattnap_sdk.reuse.store import ResultStore, Stored
+from wattnap_sdk.reuse.store import ResultStore, StoredResult
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Outcome(Generic[State]):
 
 
 @dataclass(frozen=True)
-class Settings:
+class RoundSettings:
     """The limits on the rounds and on reuse, as `iterate` describes them."""
 
     max_rounds: int
@@ -74,7 +74,7 @@ def iterate(
         of this name; a cluster without one is left alone.
     on_round: is called after each round, with the number of rounds done and the state.
     """
-    settings = Settings(max_rounds, reuse_threshold, match_every, fixed_rounds)
+    settings = RoundSettings(max_rounds, reuse_threshold, match_every, fixed_rounds)
     with connect(client) as connected:
         placed = Blocks(connected, list(blocks), break_even_seconds)
         return run_rounds(job, placed, state, settings, store, on_round)
@@ -84,7 +84,7 @@ def run_rounds(
     job: IterativeJob[State, Any],
     blocks: Blocks,
     state: State,
-    settings: Settings,
+    settings: RoundSettings,
     store: ResultStore | None = None,
     on_round: Callable[[int, State], object] | None = None,
 ) -> Outcome[State]:
@@ -92,7 +92,7 @@ def run_rounds(
     store = ResultStore() if store is None else store
     store.clear()
     report = blocks.report
-    reused: dict[int, Stored] = {}
+    reused: dict[int, StoredResult] = {}
     looks_converged = False
     for number in range(settings.max_rounds):
         inputs = [job.inputs(index, state) for index in range(len(blocks))]
@@ -113,7 +113,7 @@ def run_rounds(
         computed = blocks.map(job.map, due, rounds_ahead)
         if settings.reuse_threshold:
             for index, done in computed.items():
-                store.put(index, Stored(inputs[index], done.result, done.cpu_seconds))
+                store.put(index, StoredResult(inputs[index], done.result, done.cpu_seconds))
 
         began = time.thread_time()
         results = [(computed.get(index) or reused[index]).result for index in range(len(blocks))]
@@ -139,7 +139,7 @@ def _match(
     inputs: list[Any],
     candidates: Iterable[int],
     threshold: float,
-) -> dict[int, Stored]:
+) -> dict[int, StoredResult]:
     matched = {}
     for index in candidates:
         if stored := store.get(index):

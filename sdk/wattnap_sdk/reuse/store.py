@@ -9,7 +9,7 @@ from wattnap_sdk.reuse.checks import check_number
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredResult:
     """A block's result, with the inputs and the CPU time that it took."""
 
     inputs: Any
@@ -31,16 +31,16 @@ class ResultStore:
         check_number("max_bytes", max_bytes)
         self.max_bytes = max_bytes
         self.used_bytes = 0
-        self._entries: dict[int, tuple[Stored, int]] = {}
+        self._entries: dict[int, tuple[StoredResult, int]] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def get(self, block: int) -> Stored | None:
+    def get(self, block: int) -> StoredResult | None:
         """Return the block's stored result, or None."""
         return self._entries.get(block, (None, 0))[0]
 
-    def put(self, block: int, stored: Stored) -> None:
+    def put(self, block: int, stored: StoredResult) -> None:
         """Replace the block's result, or just drop the old one if the new one does not fit."""
         self.used_bytes -= self._entries.pop(block, (None, 0))[1]
         size = sizeof(stored.inputs) + sizeof(stored.result)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from wattnap.api.v1alpha1.dataset import DatasetSpec, size_bytes
 from wattnap.manifests.yaml_nodes import Location
 from wattnap_sim.batch.model import Block, Machine
-from wattnap_sim.batch.source import Source
+from wattnap_sim.batch.source import BatchSource
 from wattnap_sim.batch.spec import MAX_BLOCKS, DatasetEntry, bytes_per_second
 
 
@@ -18,10 +18,10 @@ class _Known:
     coded: bool = False
 
 
-class Catalog:
+class BlockIndex:
     """The blocks of a batch, which are numbered as tasks first refer to them."""
 
-    def __init__(self, source: Source, machines: Sequence[Machine], step_seconds: int) -> None:
+    def __init__(self, source: BatchSource, machines: Sequence[Machine], step_seconds: int) -> None:
         self.blocks: list[Block] = []
         """Those that `read` has been asked for."""
         self._source = source

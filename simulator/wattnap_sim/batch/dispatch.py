@@ -23,7 +23,7 @@ FOLLOWS = "wattnap.io/follows"
 
 
 @dataclass
-class Progress:
+class JobStates:
     """A plan's Jobs sorted by their state, with the time at which the next one is due."""
 
     due: list[str] = field(default_factory=list)
@@ -47,9 +47,9 @@ def _terms(job: Job) -> tuple[float, dict[str, int]]:
         raise BadInputError(f"Job {job.metadata.name}: {cause}") from None
 
 
-def progress(jobs: Iterable[Job], now: float) -> Progress:
+def progress(jobs: Iterable[Job], now: float) -> JobStates:
     """Sort a plan's Jobs into due, waiting, running, complete, failed and blocked."""
-    result, busy = Progress(), set()
+    result, busy = JobStates(), set()
     done, hopeful = Counter[str](), Counter[str]()
     # By planned start, every Job comes after all that it waits for.
     for (start, after), job in sorted(((_terms(j), j) for j in jobs), key=lambda each: each[0][0]):

@@ -9,15 +9,15 @@ from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
 from wattnap.manifests.problems import suggestion
 from wattnap.manifests.yaml_nodes import Location
 from wattnap_sim.batch.model import Link, Machine
-from wattnap_sim.batch.source import Source, expand
-from wattnap_sim.batch.spec import MAX_MACHINES, MachineSpec, bytes_per_second
+from wattnap_sim.batch.source import BatchSource, expand
+from wattnap_sim.batch.spec import MAX_MACHINES, MachineEntry, bytes_per_second
 
 UNLIMITED = 1 << 80
 _MAX_DEPTH = 8
 
 
 @dataclass(frozen=True)
-class Hardware:
+class BatchHardware:
     """The machines and network links of a batch, with each machine's power profile."""
 
     machines: tuple[Machine, ...]
@@ -26,7 +26,7 @@ class Hardware:
     """By machine."""
 
 
-def read_hardware(source: Source) -> Hardware:
+def read_hardware(source: BatchSource) -> BatchHardware:
     """Build the machines and links that a batch file describes."""
     spec, links = source.spec, list[Link]()
     if sum(entry.count or 1 for entry in spec.machines) > MAX_MACHINES:
@@ -73,10 +73,10 @@ def read_hardware(source: Source) -> Hardware:
                 profile.busy_watts - off,
                 cycle_joules,
             )
-    return Hardware(tuple(machines.values()), tuple(links), tuple(profiles))
+    return BatchHardware(tuple(machines.values()), tuple(links), tuple(profiles))
 
 
-def _profile(source: Source, at: Location, entry: MachineSpec) -> Profile:
+def _profile(source: BatchSource, at: Location, entry: MachineEntry) -> Profile:
     if entry.profile is None:
         return to_profile(entry.power) if entry.power else ASSUMED_PROFILE
     if entry.power:

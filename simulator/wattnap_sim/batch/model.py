@@ -100,7 +100,7 @@ class Batch:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class TaskRun:
     """The machine and the start time that a plan gives to one task."""
 
     machine: int
@@ -125,7 +125,7 @@ class Copy:
 class Plan:
     """A schedule of every task and copy, with the completion times and the energy that result."""
 
-    runs: tuple[Run, ...]
+    runs: tuple[TaskRun, ...]
     """By task."""
     copies: tuple[Copy, ...]
     awake: tuple[tuple[int, int] | None, ...]

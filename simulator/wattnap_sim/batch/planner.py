@@ -13,8 +13,8 @@ from wattnap_sim.batch.solvers.bounds import least_by_pool, least_completions, p
 from wattnap_sim.batch.solvers.energy import energy_bound
 from wattnap_sim.batch.solvers.exact import prove, refuse_if_large
 from wattnap_sim.batch.solvers.locfirst import locfirst
-from wattnap_sim.batch.solvers.search import Search
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.search import LocalSearch
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 
 class Solver(StrEnum):
@@ -41,11 +41,11 @@ def make_plan(
 
     Every task must fit some machine. The first plan is finished even after `seconds`.
     """
-    stop_at, shape = time.monotonic() + seconds, Shape(batch)
+    stop_at, shape = time.monotonic() + seconds, BatchShape(batch)
     _refuse_impossible_deadline(shape)
     if solver is Solver.EXACT:
         refuse_if_large(shape, least_completions(shape)[-1])
-    search = Search(shape, objective, seed, stop_at)
+    search = LocalSearch(shape, objective, seed, stop_at)
     if solver is Solver.LOCFIRST:
         plan, rescued = locfirst(shape)
         if plan:
@@ -73,7 +73,7 @@ def gap_percent(value: float, bound: float) -> float:
     return 100 * (value - bound) / (bound or value or 1)
 
 
-def _refuse_impossible_deadline(shape: Shape) -> None:
+def _refuse_impossible_deadline(shape: BatchShape) -> None:
     batch = shape.batch
     if batch.deadline is None:
         return
@@ -89,7 +89,7 @@ def _refuse_impossible_deadline(shape: Shape) -> None:
         raise NoPlanError(f"the deadline of {deadline} is impossible: {cause} at least {least}")
 
 
-def _why_none(search: Search, solver: Solver, *, proven: bool) -> str:
+def _why_none(search: LocalSearch, solver: Solver, *, proven: bool) -> str:
     batch = search.shape.batch
     if search.timed_out:
         advice = "raise --time-limit"

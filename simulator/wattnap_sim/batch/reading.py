@@ -9,17 +9,17 @@ from wattnap.api.base.fields import seconds
 from wattnap.api.v1alpha1.dataset import size_bytes
 from wattnap.core.model.profile import Profile
 from wattnap.manifests.yaml_nodes import Location
-from wattnap_sim.batch.catalog import Catalog
+from wattnap_sim.batch.catalog import BlockIndex
 from wattnap_sim.batch.hardware import read_hardware
 from wattnap_sim.batch.model import Batch, Machine, Slot, Task
-from wattnap_sim.batch.source import Source, expand, read_source
+from wattnap_sim.batch.source import BatchSource, expand, read_source
 from wattnap_sim.batch.spec import (
     MAX_PAIRS,
     MAX_TASK_BLOCKS,
     MAX_TASK_STEPS,
     MAX_TASKS,
     GroupSpec,
-    JobSpec,
+    JobEntry,
     bytes_per_second,
 )
 
@@ -29,7 +29,7 @@ class BatchFile:
     """A batch together with the file it came from, which exporting needs."""
 
     batch: Batch
-    source: Source
+    source: BatchSource
     profiles: tuple[Profile, ...]
     """By machine."""
     groups: dict[str, tuple[Location, GroupSpec]]
@@ -66,11 +66,11 @@ def read_batch(
 
 
 class _Jobs:
-    def __init__(self, source: Source, machines: Sequence[Machine], step_seconds: int) -> None:
+    def __init__(self, source: BatchSource, machines: Sequence[Machine], step_seconds: int) -> None:
         self.names: dict[str, None] = {}
         self.tasks: list[Task] = []
         self.groups: dict[str, tuple[Location, GroupSpec]] = {}
-        self.catalog = Catalog(source, machines, step_seconds)
+        self.catalog = BlockIndex(source, machines, step_seconds)
         self._source, self._machines, self._step_seconds = source, machines, step_seconds
         self._pairs = 0
         jobs = source.spec.jobs
@@ -88,7 +88,9 @@ class _Jobs:
                 )
                 self.names[name] = None
 
-    def _add_job(self, at: Location, job: JobSpec, name: str, before: tuple[int, ...]) -> list[int]:
+    def _add_job(
+        self, at: Location, job: JobEntry, name: str, before: tuple[int, ...]
+    ) -> list[int]:
         """Returns the tasks that no other of the job waits for."""
         labels = [group.name or group.type for group in job.tasks]
         maps = [label for label, g in zip(labels, job.tasks, strict=True) if g.type == "map"]

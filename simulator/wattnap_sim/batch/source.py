@@ -19,7 +19,7 @@ _MAX_PROBLEMS = 20
 
 
 @dataclass(frozen=True)
-class Source:
+class BatchSource:
     """A parsed batch file, which can name the line of a field in an error."""
 
     file: str
@@ -87,7 +87,7 @@ class _Documents(Manifests):
             self.problems.append(Problem(file, node.line, "expected a map, with machines and jobs"))
 
 
-def read_source(path: Path, others: Sequence[Path] = ()) -> Source:
+def read_source(path: Path, others: Sequence[Path] = ()) -> BatchSource:
     """Parse a batch file and the manifests beside it, or raise with their problems."""
     documents = _Documents()
     documents.add_file(path)
@@ -112,7 +112,7 @@ def read_source(path: Path, others: Sequence[Path] = ()) -> Source:
         problems += [Problem(file, node.line_of(at), cause, field_path(at)) for at, cause in found]
     if problems:
         raise BadInputError("\n".join(map(str, problems[:_MAX_PROBLEMS])))
-    return Source(file, node, spec, documents.resources + beside.resources)
+    return BatchSource(file, node, spec, documents.resources + beside.resources)
 
 
 def expand(name: str, count: int | None, width: int = 1) -> list[str]:

@@ -102,7 +102,7 @@ class SwitchSpec(Model):
     bandwidth: Rate | None = None
 
 
-class MachineSpec(Model):
+class MachineEntry(Model):
     """One machine, or `count` equal machines."""
 
     name: Annotated[Name, Field(max_length=180)]
@@ -149,7 +149,7 @@ class GroupSpec(Model):
     template: Template | None = None
 
 
-class JobSpec(Model):
+class JobEntry(Model):
     """One job, or `count` equal jobs."""
 
     name: Label
@@ -174,7 +174,7 @@ class BatchSpec(Model):
     deadline: Length | None = None
     copy_bandwidth: Rate = "100MB/s"
     switches: list[SwitchSpec] = Field([], max_length=MAX_MACHINES)
-    machines: list[MachineSpec] = Field(min_length=1, max_length=MAX_MACHINES)
+    machines: list[MachineEntry] = Field(min_length=1, max_length=MAX_MACHINES)
     datasets: list[DatasetEntry] = Field([], max_length=1000)
-    jobs: list[JobSpec] = Field(min_length=1, max_length=MAX_TASKS)
+    jobs: list[JobEntry] = Field(min_length=1, max_length=MAX_TASKS)
     kubernetes: KubernetesSpec | None = None

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Reading:
+class MachineReading:
     """One machine's watts, and whether it was running at the time."""
 
     watts: float
     running: bool
 
 
-class Ledger:
+class EnergyTotals:
     """The energy used so far, beside the energy that always-on would have used."""
 
     def __init__(self, idle_watts: Mapping[str, float]) -> None:
@@ -32,7 +32,7 @@ class Ledger:
         """The share of the always-on energy that was saved."""
         return 100 * (1 - self.joules / self.always_on_joules) if self.always_on_joules else 0.0
 
-    def add(self, seconds: float, readings: Mapping[str, Reading]) -> None:
+    def add(self, seconds: float, readings: Mapping[str, MachineReading]) -> None:
         """Integrate up to a new set of readings, by the trapezoidal rule."""
         watts = sum(reading.watts for reading in readings.values())
         always_on_watts = sum(

@@ -19,7 +19,7 @@ from wattnap.kube.client.watch import Watch
 from wattnap.kube.convert.disruption import is_ready
 from wattnap.kube.types.objects import Custom
 from wattnap.kube.types.pods import Pod
-from wattnap_sim.demo.energy import Ledger, Reading
+from wattnap_sim.demo.energy import EnergyTotals, MachineReading
 from wattnap_sim.demo.summary import Summary
 from wattnap_sim.demo.view import Frame, NodeRow, watching
 from wattnap_sim.demo.workload import LENGTH_SECONDS, NODES, POLICY, RESIDENTS, WAVES
@@ -56,7 +56,7 @@ class _Demo:
     async def run(self, show: Callable[[Frame], None]) -> Summary:
         pods = Watch(self._client, harness.PODS, Pod, self._on_pod)
         async with harness.following(pods, self._devices, self._residents):
-            ledger = Ledger(await self._idle_watts())
+            totals = EnergyTotals(await self._idle_watts())
             await asyncio.to_thread(self._lab.apply, *apps.manifests(RESIDENTS))
             await harness.wait_until(self._residents_run, "the resident software")
             await harness.enforce(self._client, POLICY, min_awake=1)
@@ -67,10 +67,10 @@ class _Demo:
                     await self._client.create("/apis/batch/v1/namespaces/default/jobs", job)
                 readings = await self._read()
                 seconds = time.monotonic() - began_at
-                ledger.add(seconds, readings)
-                show(self._frame(seconds, readings, ledger))
+                totals.add(seconds, readings)
+                show(self._frame(seconds, readings, totals))
                 await asyncio.sleep(_TICK_SECONDS)
-        return self._summary(seconds, ledger)
+        return self._summary(seconds, totals)
 
     def _on_pod(self, _: Pod | None, pod: Pod | None) -> None:
         if pod:
@@ -96,7 +96,7 @@ class _Demo:
     def _finished(self) -> bool:
         return self._count("Succeeded") >= _PLANNED_PODS and self._residents_run()
 
-    async def _read(self) -> dict[str, Reading]:
+    async def _read(self) -> dict[str, MachineReading]:
         """The watts as each BMC reports them, and from the lab, whether its machine is running."""
         answers = await asyncio.gather(*(meter.read() for meter in self._meters.values()))
         machines = await asyncio.to_thread(self._lab.machines)
@@ -104,14 +104,16 @@ class _Demo:
         for name, answer in zip(self._meters, answers, strict=True):
             if answer.watts is None:
                 raise DriverError(f"{name} gave no reading")
-            readings[name] = Reading(answer.watts, machines[name].state is State.RUNNING)
+            readings[name] = MachineReading(answer.watts, machines[name].state is State.RUNNING)
         return readings
 
     async def _idle_watts(self) -> dict[str, float]:
         samples = [await self._read() for _ in range(_IDLE_SAMPLES)]
         return {name: statistics.fmean(s[name].watts for s in samples) for name in self._meters}
 
-    def _frame(self, seconds: float, readings: Mapping[str, Reading], ledger: Ledger) -> Frame:
+    def _frame(
+        self, seconds: float, readings: Mapping[str, MachineReading], totals: EnergyTotals
+    ) -> Frame:
         running = Counter(pod.node for pod in self._pods.values() if pod.phase == "Running")
         phases = {name: device.status.get("phase") for name, device in self._devices.items.items()}
         homes = self._resident_homes()
@@ -123,19 +125,19 @@ class _Demo:
             ),
             pending=self._count("Pending"),
             completed=self._count("Succeeded"),
-            always_on_watts=ledger.always_on_watts,
-            saved_percent=ledger.saved_percent,
+            always_on_watts=totals.always_on_watts,
+            saved_percent=totals.saved_percent,
         )
 
-    def _summary(self, seconds: float, ledger: Ledger) -> Summary:
+    def _summary(self, seconds: float, totals: EnergyTotals) -> Summary:
         machines, now = self._lab.machines().values(), time.monotonic()
         waits = [(pod.started_at or now) - pod.created_at for pod in self._pods.values()]
         return Summary(
             nodes=len(machines),
             duration_seconds=seconds,
-            energy_kwh=ledger.joules / JOULES_PER_KWH,
-            always_on_kwh=ledger.always_on_joules / JOULES_PER_KWH,
-            saved_percent=ledger.saved_percent,
+            energy_kwh=totals.joules / JOULES_PER_KWH,
+            always_on_kwh=totals.always_on_joules / JOULES_PER_KWH,
+            saved_percent=totals.saved_percent,
             # A Job replaces a pod that was lost, which must not hide the loss.
             pods_submitted=max(_PLANNED_PODS, len(self._pods)),
             pods_completed=self._count("Succeeded"),

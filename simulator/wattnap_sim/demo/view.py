@@ -108,7 +108,7 @@ class Dashboard:
         return grid
 
 
-class Log:
+class LineView:
     """The view for a pipe: at most a line a second, and none while nothing changes."""
 
     def __init__(self, console: Console) -> None:
@@ -131,7 +131,7 @@ class Log:
 def watching(console: Console) -> Iterator[Callable[[Frame], None]]:
     """Yield the function that shows a frame."""
     if not console.is_interactive:
-        yield Log(console).show
+        yield LineView(console).show
         return
     dashboard = Dashboard()
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:

@@ -17,8 +17,8 @@ from wattnap_sim.lab.hardware.machine import State
 from wattnap_sim.lab.hardware.server import serve
 from wattnap_sim.lab.hardware.spec import MachineSpec, check_machines
 from wattnap_sim.lab.nodes import inventory
-from wattnap_sim.lab.nodes.fleet import Fleet, until
-from wattnap_sim.lab.nodes.kubelet import Cluster
+from wattnap_sim.lab.nodes.fleet import LabFleet, until
+from wattnap_sim.lab.nodes.kubelet import KubeletContext
 from wattnap_sim.lab.nodes.workload import simulate
 
 _POWERED = "lab.wattnap.io/powered"
@@ -26,7 +26,7 @@ _SAVE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Attachment:
+class AttachOptions:
     """The machines that `lab attach` adds, and the address on which their BMCs listen."""
 
     machines: Sequence[MachineSpec]
@@ -46,7 +46,7 @@ class Attachment:
             raise BadInputError(f"--advertise-url: {self.advertise_url!r} is not http://HOST:PORT")
 
 
-async def attach(client: Client, wanted: Attachment, on_ready: Callable[[str], None]) -> None:
+async def attach(client: Client, wanted: AttachOptions, on_ready: Callable[[str], None]) -> None:
     """Add the machines to the cluster and run them until SIGTERM or SIGINT.
 
     `on_ready` gets the base URL of the BMCs.
@@ -64,13 +64,13 @@ async def attach(client: Client, wanted: Attachment, on_ready: Callable[[str], N
         raise
 
 
-async def _run(client: Client, wanted: Attachment, on_ready: Callable[[str], None]) -> None:
+async def _run(client: Client, wanted: AttachOptions, on_ready: Callable[[str], None]) -> None:
     version = (await client.get("/version"))["gitVersion"]
     async with asyncio.TaskGroup() as tasks:
-        cluster = Cluster(
+        cluster = KubeletContext(
             client, version, f"attach.{wanted.namespace}", simulate, tasks.create_task
         )
-        fleet = Fleet(wanted.machines, cluster)
+        fleet = LabFleet(wanted.machines, cluster)
         # Every refusal comes before the first write.
         nodes = await fleet.existing_nodes()
         await inventory.existing_devices(client, fleet.machines)
@@ -90,7 +90,7 @@ async def _run(client: Client, wanted: Attachment, on_ready: Callable[[str], Non
             await _save_power(client, fleet)
 
 
-def _restore(fleet: Fleet, nodes: Mapping[str, Node]) -> None:
+def _restore(fleet: LabFleet, nodes: Mapping[str, Node]) -> None:
     for name, node in nodes.items():
         machine = fleet.machines[name]
         machine.boot_id = node.status.node_info.boot_id or machine.boot_id
@@ -98,7 +98,7 @@ def _restore(fleet: Fleet, nodes: Mapping[str, Node]) -> None:
             machine.state = State.OFF
 
 
-async def _save_power(client: Client, fleet: Fleet) -> None:
+async def _save_power(client: Client, fleet: LabFleet) -> None:
     """Notes on each Node whether its machine is off, or a restart would boot the sleepers."""
     while True:
         for name, machine in fleet.machines.items():

@@ -24,7 +24,7 @@ _FOLDERS = ("bin", "logs", "private")
 _STOP_SECONDS = 15
 
 
-class Request(msgspec.Struct):
+class LabRequest(msgspec.Struct):
     """The settings that the supervisor starts a lab with."""
 
     tools: str
@@ -35,7 +35,7 @@ class Request(msgspec.Struct):
     outlives_owner: bool
 
 
-class Access(msgspec.Struct):
+class LabAccess(msgspec.Struct):
     """The addresses and the token of a lab that is ready."""
 
     server: str

@@ -18,7 +18,7 @@ import urllib3
 
 from wattnap.errors import BadInputError, WattnapError
 from wattnap.kube.client.rest import MERGE_PATCH, ApiError, Json
-from wattnap_sim.lab.directory import NAMESPACE, Access, LabDirectory, Request
+from wattnap_sim.lab.directory import NAMESPACE, LabAccess, LabDirectory, LabRequest
 from wattnap_sim.lab.hardware.machine import Entry, MachineReport, State
 from wattnap_sim.lab.hardware.spec import Faults, MachineSpec, check_machines, numbered
 from wattnap_sim.lab.launch import launch
@@ -42,7 +42,7 @@ class Lab:
         self.kubeconfig = self._directory.kubeconfig
         if not (self._directory.running and self._directory.access.exists()):
             raise BadInputError(f"{self.dir}: no lab is running there")
-        self._access = msgspec.json.decode(self._directory.access.read_bytes(), type=Access)
+        self._access = msgspec.json.decode(self._directory.access.read_bytes(), type=LabAccess)
         # A TLS handshake costs many times what a request does.
         self._connections = urllib3.PoolManager(
             ssl_context=self._directory.tls(), maxsize=8, retries=False, timeout=_TIMEOUT_SECONDS
@@ -71,7 +71,7 @@ class Lab:
         directory = LabDirectory(dir)
         with directory.claim() as lock:
             owner = Process.of(os.getpid())
-            request = Request(str(ensure_tools()), specs, operator, values or {}, owner, detach)
+            request = LabRequest(str(ensure_tools()), specs, operator, values or {}, owner, detach)
             launch(directory, request, lock, progress or (lambda _: None))
         return cls(directory.path)
 

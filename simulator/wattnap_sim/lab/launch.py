@@ -10,12 +10,12 @@ from typing import IO
 import msgspec
 
 from wattnap.errors import WattnapError
-from wattnap_sim.lab.directory import LabDirectory, Request
+from wattnap_sim.lab.directory import LabDirectory, LabRequest
 from wattnap_sim.lab.processes import Process
 
 
 def launch(
-    directory: LabDirectory, request: Request, lock: IO[str], progress: Callable[[str], object]
+    directory: LabDirectory, request: LabRequest, lock: IO[str], progress: Callable[[str], object]
 ) -> None:
     """Start the supervisor, and relay its progress until the lab is ready."""
     directory.request.write_bytes(msgspec.json.encode(request))

@@ -73,9 +73,9 @@ class Processes:
 
     def add(self, name: str, process: Process) -> None:
         """Write a process's record atomically."""
-        draft = self._records / f"{name}.draft"
-        draft.write_bytes(msgspec.json.encode(process))
-        draft.replace(self._records / f"{name}.json")
+        unfinished = self._records / f"{name}.tmp"
+        unfinished.write_bytes(msgspec.json.encode(process))
+        unfinished.replace(self._records / f"{name}.json")
 
     def recorded(self, role: str | None = None) -> list[Process]:
         """Return the recorded processes, oldest first. Some may have ended."""

@@ -9,7 +9,7 @@ import msgspec
 import yaml
 
 from wattnap.kube.client.rest import ApiError, Client, Json
-from wattnap_sim.lab.directory import NAMESPACE, LabDirectory, Request
+from wattnap_sim.lab.directory import NAMESPACE, LabDirectory, LabRequest
 from wattnap_sim.lab.processes import free_port
 
 
@@ -32,7 +32,7 @@ async def scheduler_commands(
     file = kubeconfig.with_suffix(".json")
     file.write_text(json.dumps(config))
 
-    tools = Path(msgspec.json.decode(directory.request.read_bytes(), type=Request).tools)
+    tools = Path(msgspec.json.decode(directory.request.read_bytes(), type=LabRequest).tools)
     # Of two values for a flag, the later counts.
     flags = [f"--config={file}", "--bind-address=127.0.0.1", f"--secure-port={port}"]
     scheduler = [str(tools / "kube-scheduler"), *pod["spec"]["containers"][0]["args"], *flags]

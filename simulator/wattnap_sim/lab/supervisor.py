@@ -19,12 +19,12 @@ from wattnap.assets import asset_dir
 from wattnap.errors import WattnapError
 from wattnap.kube.client.rest import Client
 from wattnap_sim.lab.control_plane import ControlPlane, wait_for
-from wattnap_sim.lab.directory import NAMESPACE, RELEASE, Access, LabDirectory, Request
+from wattnap_sim.lab.directory import NAMESPACE, RELEASE, LabAccess, LabDirectory, LabRequest
 from wattnap_sim.lab.hardware.server import serve
 from wattnap_sim.lab.hardware.spec import CONTROL_PLANE, MachineSpec
 from wattnap_sim.lab.nodes import inventory
-from wattnap_sim.lab.nodes.fleet import Fleet, until
-from wattnap_sim.lab.nodes.kubelet import Cluster
+from wattnap_sim.lab.nodes.fleet import LabFleet, until
+from wattnap_sim.lab.nodes.kubelet import KubeletContext
 from wattnap_sim.lab.nodes.manifests import CONTROL_PLANE_ROLE
 from wattnap_sim.lab.runner import PodRunner
 
@@ -45,7 +45,7 @@ class Supervisor:
 
     def __init__(self, directory: LabDirectory) -> None:
         self._directory = directory
-        self._request = msgspec.json.decode(directory.request.read_bytes(), type=Request)
+        self._request = msgspec.json.decode(directory.request.read_bytes(), type=LabRequest)
         self._tools = Path(self._request.tools)
         self._step = ""
         self._ready = False
@@ -84,8 +84,8 @@ class Supervisor:
         self._begin(f"Starting {len(specs)} simulated machines")
         runner = PodRunner(self._directory, client)
         version = (await client.get("/version"))["gitVersion"]
-        cluster = Cluster(client, version, "lab", runner, tasks.create_task)
-        fleet = Fleet([MachineSpec(CONTROL_PLANE), *specs], cluster)
+        cluster = KubeletContext(client, version, "lab", runner, tasks.create_task)
+        fleet = LabFleet([MachineSpec(CONTROL_PLANE), *specs], cluster)
         await fleet.start()
         machines, bmc_url = {spec.name: fleet.machines[spec.name] for spec in specs}, ""
         if machines:
@@ -104,7 +104,7 @@ class Supervisor:
             if runner.crash:
                 raise WattnapError(runner.crash)
             await asyncio.sleep(0.1)
-        access = Access(plane.server, plane.token, bmc_url)
+        access = LabAccess(plane.server, plane.token, bmc_url)
         self._directory.access.write_bytes(msgspec.json.encode(access))
 
     async def _install_chart(self) -> None:

@@ -23,7 +23,7 @@ _DAY_SECONDS = 86400
 
 
 @dataclass(frozen=True)
-class Entry:
+class PolicyResult:
     """One policy's outcome, with its saving and added wait against always-on."""
 
     candidate: Candidate
@@ -40,11 +40,11 @@ class Comparison:
 
     scenario: Scenario
     baseline: Baseline
-    entries: Sequence[Entry]
+    entries: Sequence[PolicyResult]
     max_wait_seconds: float
 
     @property
-    def best(self) -> Entry:
+    def best(self) -> PolicyResult:
         """The entry with the least energy within the accepted wait, or else with the least wait."""
         return min(
             self.entries,
@@ -152,7 +152,7 @@ class Comparison:
             "notes": self._cautions(),
         }
 
-    def _entry_json(self, entry: Entry) -> dict[str, Any]:
+    def _entry_json(self, entry: PolicyResult) -> dict[str, Any]:
         outcome = entry.outcome
         local = outcome.local_share
         return {
@@ -169,7 +169,7 @@ class Comparison:
             **{gain.measure: gain.as_json() for gain in entry.gains},
         } | ({"meanDeferralSeconds": _tidy(self._deferral(entry))} if outcome.releases else {})
 
-    def _deferral(self, entry: Entry) -> float:
+    def _deferral(self, entry: PolicyResult) -> float:
         pairs = zip(self.scenario.tasks, entry.outcome.releases, strict=True)
         return fmean(released - task.arrival for task, released in pairs)
 
@@ -195,7 +195,7 @@ def compare(
         run = partial(without, candidate.name)
         split = gains(scenario, candidate.policy, base.always_on, outcome, run)
         wait = base.added_wait_seconds(outcome)
-        entries.append(Entry(candidate, outcome, saved, wait, p95, split))
+        entries.append(PolicyResult(candidate, outcome, saved, wait, p95, split))
     return Comparison(scenario, base, entries, max_wait_seconds)
 
 

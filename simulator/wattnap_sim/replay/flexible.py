@@ -14,7 +14,7 @@ from wattnap.core.model.snapshot import PodView, Snapshot
 from wattnap_sim.replay.cluster.nodes import Cluster
 from wattnap_sim.replay.cluster.scheduler import Scheduler
 from wattnap_sim.replay.jobs import Jobs
-from wattnap_sim.replay.scenario import Scenario, Task
+from wattnap_sim.replay.scenario import ReplayJob, Scenario
 
 
 class FlexibleJobs(Jobs):
@@ -27,7 +27,7 @@ class FlexibleJobs(Jobs):
         # As in the operator, gated work is no queue for a strategy to keep nodes for.
         self._unannounced.clear()
         self._scenario, self._policy = scenario, policy
-        self._gated: dict[str, tuple[Task, Flexible]] = {}
+        self._gated: dict[str, tuple[ReplayJob, Flexible]] = {}
         self._released: dict[str, float] = {}
         self._started: dict[str, float] = {}
         self._ends: dict[str, float] = {}
@@ -75,24 +75,24 @@ class FlexibleJobs(Jobs):
     def _all_pending(self) -> list[PodView]:
         return [pod for task, pods in self._waiting for pod in _each(task, pods)]
 
-    def _arrive(self, task: Task, now: float) -> None:
+    def _arrive(self, task: ReplayJob, now: float) -> None:
         uid, scenario = task.work.uid, self._scenario
         pods = [PodView(uid, uid, part.needs, task.work.user) for part in task.shape.parts]
         # Work that was put off beyond the span would look like energy saved.
         deadline = min(now + scenario.settings.slack_seconds + task.run_seconds, scenario.end)
         self._gated[uid] = task, Flexible(uid, _each(task, pods), task.run_seconds, deadline)
 
-    def _start(self, task: Task, pods: list[PodView], now: float) -> bool:
+    def _start(self, task: ReplayJob, pods: list[PodView], now: float) -> bool:
         if started := super()._start(task, pods, now):
             self._started[task.work.uid] = now
             self._note_end(task, now)
         return started
 
-    def _note_end(self, task: Task, now: float) -> None:
+    def _note_end(self, task: ReplayJob, now: float) -> None:
         uid = task.work.uid
         self._ends[uid] = expected_end(self._released[uid], now, task.run_seconds)
 
 
-def _each(task: Task, pods: list[PodView]) -> tuple[PodView, ...]:
+def _each(task: ReplayJob, pods: list[PodView]) -> tuple[PodView, ...]:
     parts = zip(task.shape.parts, pods, strict=True)
     return tuple(pod for part, pod in parts for _ in range(part.count))

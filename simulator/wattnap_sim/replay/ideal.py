@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from wattnap.core.model.profile import Profile
-from wattnap_sim.replay.cluster.shapes import Kind
+from wattnap_sim.replay.cluster.shapes import NodeKind
 
 
 class Gaps:
     """Follows the always-on run, and adds up what sleeping through its gaps would have saved."""
 
-    def __init__(self, kinds: Mapping[Kind, int], begin: float, end: float) -> None:
+    def __init__(self, kinds: Mapping[NodeKind, int], begin: float, end: float) -> None:
         self._end = end
         self._since = {k: [begin] * len(k.machines) for k in kinds if k.machines[0].pool}
         """For each idle node, since when. The last has been idle for the shortest time."""
         self.saved_joules = 0.0
 
-    def note(self, now: float, busy: Mapping[Kind, int]) -> None:
+    def note(self, now: float, busy: Mapping[NodeKind, int]) -> None:
         """Take note of how many nodes of each kind are busy, and count the gaps that end."""
         now = min(now, self._end)
         for kind, since in self._since.items():

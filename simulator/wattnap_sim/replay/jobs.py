@@ -12,13 +12,13 @@ from wattnap.core.model.snapshot import PodView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap_sim.replay.cluster.agenda import Agenda
 from wattnap_sim.replay.cluster.locality import Locality
-from wattnap_sim.replay.cluster.nodes import Cluster, Node
+from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
 from wattnap_sim.replay.cluster.scheduler import Scheduler
-from wattnap_sim.replay.scenario import Scenario, Task
+from wattnap_sim.replay.scenario import ReplayJob, Scenario
 
 _RUNNING = Why(Reason.RUNNING_JOB, "a job runs on it")
 
-_Binding = tuple[list[Node], PodView, int]
+_Binding = tuple[list[ReplayNode], PodView, int]
 
 
 class Jobs:
@@ -29,7 +29,7 @@ class Jobs:
         self._logged_speed = scenario.settings.logged_speed
         self._coming = deque(scenario.tasks)
         self._unannounced = deque(w for w in scenario.queued if w.submitted_at >= scenario.begin)
-        self._waiting: deque[tuple[Task, list[PodView]]] = deque()
+        self._waiting: deque[tuple[ReplayJob, list[PodView]]] = deque()
         self._running: Agenda[tuple[Work, list[_Binding]]] = Agenda()
         self._pending: list[PodView] | None = None
         self.locality: Locality | None = None
@@ -85,7 +85,7 @@ class Jobs:
                     break
         return self._pending
 
-    def _arrive(self, task: Task, now: float) -> None:
+    def _arrive(self, task: ReplayJob, now: float) -> None:
         uid = task.work.uid
         # Equal pods share one view, as nothing in a replay tells them apart.
         pods = [
@@ -104,7 +104,7 @@ class Jobs:
         self._pending = None
         self.events.append(WorkEvent(now, Stage.ARRIVED, task.work))
 
-    def _start(self, task: Task, pods: list[PodView], now: float) -> bool:
+    def _start(self, task: ReplayJob, pods: list[PodView], now: float) -> bool:
         if task.blocks and self.locality:
             placed = self.locality.place(task.work.uid, task.shape, task.blocks, now)
         else:

@@ -14,8 +14,8 @@ from wattnap.core.model.job_events import Stage, Work, WorkEvent
 from wattnap.errors import BadInputError
 from wattnap.manifests.load import Resource
 from wattnap_sim.replay.cluster.locality import read_catalog
-from wattnap_sim.replay.cluster.shapes import Kind, Shape, Shaper
-from wattnap_sim.replay.signals import Series, read_series
+from wattnap_sim.replay.cluster.shapes import JobShape, NodeKind, Shaper
+from wattnap_sim.replay.signals import PublishedSignal, read_series
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace
 
 
@@ -53,12 +53,12 @@ class Settings:
     """If more than 0, jobs are flexible, and may start this much later."""
 
 
-class Task(Struct, frozen=True, gc=False):
+class ReplayJob(Struct, frozen=True, gc=False):
     """A job, ready to be replayed. The core gets only `work`, which holds nothing of its future."""
 
     arrival: float
     run_seconds: float
-    shape: Shape
+    shape: JobShape
     work: Work
     blocks: str = ""
 
@@ -69,17 +69,17 @@ class Scenario:
 
     trace: Trace
     machines: Sequence[Machine]
-    kinds: Sequence[Kind]
+    kinds: Sequence[NodeKind]
     settings: Settings
     begin: float
     end: float
-    tasks: Sequence[Task]
+    tasks: Sequence[ReplayJob]
     """Those that arrive in the span, in that order."""
-    earlier: Sequence[Task]
+    earlier: Sequence[ReplayJob]
     queued: Sequence[Work]
     """All that is known before it arrives, even if that is after the end, oldest first."""
     skipped: Counter[str]
-    series: Mapping[str, Series] = field(default_factory=dict)
+    series: Mapping[str, PublishedSignal] = field(default_factory=dict)
     """The EnergySchedules, by name."""
     data: Catalog | None = None
 
@@ -125,7 +125,7 @@ def prepare(trace: Trace, machines: Sequence[Machine], settings: Settings) -> Sc
         cause = "--train leaves nothing to run" if settings.train_seconds else "that is no span"
         raise BadInputError(f"{trace.name}: its jobs arrive within {last - first:,.0f} s; {cause}")
 
-    tasks: list[Task] = []
+    tasks: list[ReplayJob] = []
     # They are numbered as they become known, or a job's number would tell when it is to start.
     for job in sorted(fitting, key=lambda job: (known_at(job), job.submit)):
         if known_at(job) < stop and (shape := shaper.shape(job)):
@@ -133,7 +133,7 @@ def prepare(trace: Trace, machines: Sequence[Machine], settings: Settings) -> Sc
             work = Work(
                 uid, job.user, shape.pool, shape.nodes, known_at(job), job.requested_seconds
             )
-            tasks.append(Task(arrival(job), job.run_seconds, shape, work, job.blocks))
+            tasks.append(ReplayJob(arrival(job), job.run_seconds, shape, work, job.blocks))
     queued = [task.work for task in tasks if task.work.submitted_at < task.arrival]
     tasks.sort(key=lambda task: task.arrival)
     return Scenario(

@@ -18,7 +18,7 @@ _LAST_DATE = 2.5e11
 
 
 @dataclass(frozen=True)
-class Series:
+class PublishedSignal:
     """All values of a schedule, with the times at which they are published."""
 
     whole: Signal
@@ -38,7 +38,9 @@ class Series:
         return Signal.of(whole.kind, whole.unit, pieces, whole.time_zone), following
 
 
-def day_ahead(signal: Signal, shift_seconds: float = 0, shifted_zone: str | None = None) -> Series:
+def day_ahead(
+    signal: Signal, shift_seconds: float = 0, shifted_zone: str | None = None
+) -> PublishedSignal:
     """Publish each day's values at 13:00 on the day before, in the signal's zone."""
     zone = ZoneInfo(signal.time_zone)
     first = datetime.fromtimestamp(signal.starts[0], zone).date()
@@ -49,7 +51,7 @@ def day_ahead(signal: Signal, shift_seconds: float = 0, shifted_zone: str | None
     days = range(math.ceil((signal.ends[-1] - signal.starts[0]) / DAY_SECONDS) + 1)
     pieces = zip(signal.starts, signal.ends, signal.values, strict=True)
     moved = ((start + shift_seconds, end + shift_seconds, value) for start, end, value in pieces)
-    return Series(
+    return PublishedSignal(
         Signal.of(signal.kind, signal.unit, moved, shifted_zone or signal.time_zone),
         [(moment(day - 1, _PUBLISHED_AT), moment(day + 1, time())) for day in days],
     )
@@ -76,7 +78,7 @@ def read_series(
     notes: list[str],
     *,
     shift: bool = False,
-) -> Mapping[str, Series]:
+) -> Mapping[str, PublishedSignal]:
     """Return the values of each EnergySchedule for the replayed span, by name.
 
     With `shift`, the log is laid on a series that has no value for its dates.
@@ -87,7 +89,9 @@ def read_series(
         if not isinstance(spec, ScheduleSpec):
             continue
         if spec.weekly:
-            found[name] = Series(to_signal(spec, begin - DAY_SECONDS, end + 5 * _WEEK_SECONDS))
+            found[name] = PublishedSignal(
+                to_signal(spec, begin - DAY_SECONDS, end + 5 * _WEEK_SECONDS)
+            )
         elif spec.series:
             signal = to_signal(spec, -math.inf, math.inf)
             if shift and not any(signal.pieces(begin, end)):
@@ -102,7 +106,7 @@ def read_series(
             elif any(signal.pieces(begin, end)):
                 found[name] = day_ahead(_around(signal, begin, end))
             else:
-                found[name] = Series(signal)
+                found[name] = PublishedSignal(signal)
         else:
             notes.append(
                 f"The schedule {name} is left out, and its rules follow their whenUnknown: "

@@ -15,7 +15,7 @@ from typing import Any
 from wattnap.errors import WattnapError
 from wattnap.kube.client.rest import Client, Json
 from wattnap.kube.client.watch import Watch
-from wattnap_sim.lab.hardware.bmc import Credentials
+from wattnap_sim.lab.hardware.bmc import BmcCredentials
 from wattnap_sim.lab.lab import NAMESPACE, Lab, MachineSpec
 from wattnap_sim.lab.nodes.inventory import credentials_in
 from wattnap_sim.lab.nodes.manifests import GROUP, LAB_LABEL, SECRET
@@ -89,7 +89,7 @@ def temporary_lab(
                 shutil.rmtree(directory, ignore_errors=True)
 
 
-def bmc_credentials(lab: Lab) -> Credentials:
+def bmc_credentials(lab: Lab) -> BmcCredentials:
     """Read the BMC credentials from the lab's Secret."""
     return credentials_in(lab.api("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/{SECRET}"))
 

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from wattnap_sim.demo.energy import Ledger, Reading
+from wattnap_sim.demo.energy import EnergyTotals, MachineReading
 from wattnap_sim.lab.hardware.spec import MachineSpec
 
 
@@ -61,14 +61,16 @@ def test_an_interrupted_demo_takes_its_lab_down(tmp_path, number):
 
 
 def test_always_on_counts_idle_draw_for_the_time_a_machine_was_not_running():
-    ledger = Ledger({"busy": 100, "sleeper": 110})
+    ledger = EnergyTotals({"busy": 100, "sleeper": 110})
     for seconds in (5, 6, 15):
-        ledger.add(seconds, {"busy": Reading(200, True), "sleeper": Reading(10, False)})
+        ledger.add(
+            seconds, {"busy": MachineReading(200, True), "sleeper": MachineReading(10, False)}
+        )
     assert (ledger.joules, ledger.always_on_joules) == (2100, 3100)
 
 
 def test_a_boot_that_draws_more_than_idling_counts_against_the_saving():
-    ledger = Ledger({"node": 100})
-    ledger.add(0, {"node": Reading(100, True)})
-    ledger.add(2, {"node": Reading(140, False)})
+    ledger = EnergyTotals({"node": 100})
+    ledger.add(0, {"node": MachineReading(100, True)})
+    ledger.add(2, {"node": MachineReading(140, False)})
     assert ledger.saved_percent == pytest.approx(-20)

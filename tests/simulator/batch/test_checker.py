@@ -7,7 +7,7 @@ import pytest
 from wattnap.errors import WattnapError
 from wattnap_sim.batch import planner
 from wattnap_sim.batch.checker import violations
-from wattnap_sim.batch.model import Batch, Block, Copy, Link, Machine, Plan, Run, Slot, Task
+from wattnap_sim.batch.model import Batch, Block, Copy, Link, Machine, Plan, Slot, Task, TaskRun
 
 # Every resource is used to the full at some time.
 A = Machine("a", (2, 0), 4, 0, (0, 2), idle_watts=10, busy_watts=30, cycle_joules=100)
@@ -20,7 +20,7 @@ TASKS = (
     Task("sum", "sums", 0, Slot.REDUCE, 1, memory=3, after=(0, 1, 2), shuffle=((0, 3), (2, 50))),
 )
 BATCH = Batch((A, B), ("job",), TASKS, (Block("d/b", 5, (0,), 2),), LINKS, 5, 10, deadline=4)
-RUNS = (Run(0, 0), Run(0, 0), Run(1, 2), Run(1, 3))
+RUNS = (TaskRun(0, 0), TaskRun(0, 0), TaskRun(1, 2), TaskRun(1, 3))
 COPY = Copy(block=0, source=0, target=1, start=0, dropped=3)
 JOULES = (100 + 10 * 40 + 10 * 30) + (200 + 20 * 40 + 20 * 20)
 PLAN = Plan(RUNS, (COPY,), ((0, 4), (0, 4)), (4,), JOULES)
@@ -53,9 +53,9 @@ def test_a_plan_that_takes_more_than_there_is_fails(change, cause):
     ("change", "cause"),
     [
         ({"runs": RUNS[:3]}, "3 runs for 4 tasks"),
-        ({"runs": (Run(2, 0), *RUNS[1:])}, "one is on no machine"),
-        ({"runs": (Run(0, -1), *RUNS[1:])}, "one starts before time 0"),
-        ({"runs": (*RUNS[:3], Run(1, 2))}, "sum starts before far ends"),
+        ({"runs": (TaskRun(2, 0), *RUNS[1:])}, "one is on no machine"),
+        ({"runs": (TaskRun(0, -1), *RUNS[1:])}, "one starts before time 0"),
+        ({"runs": (*RUNS[:3], TaskRun(1, 2))}, "sum starts before far ends"),
         ({"copies": ()}, "far runs without its block"),
         ({"copies": (replace(COPY, start=1),)}, "far runs without its block"),
         ({"copies": (replace(COPY, dropped=2),)}, "far runs without its block"),

@@ -10,13 +10,13 @@ from support.batches import brute_force, tiny_batch
 from wattnap.errors import BadInputError
 from wattnap_sim.batch.checker import violations
 from wattnap_sim.batch.instances import SCENARIOS, large_instance, paper_instance
-from wattnap_sim.batch.model import Batch, Block, Link, Machine, Objective, Run, Slot, Task
+from wattnap_sim.batch.model import Batch, Block, Link, Machine, Objective, Slot, Task, TaskRun
 from wattnap_sim.batch.planner import NoPlanError, Solver, make_plan
 from wattnap_sim.batch.solvers import exact, search
 from wattnap_sim.batch.solvers.bounds import least_completions, priced_bound
 from wattnap_sim.batch.solvers.energy import energy_bound
 from wattnap_sim.batch.solvers.pooled import pooled_program
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 from wattnap_sim.batch.solvers.whole import WholeModel
 
 SEEDS = st.integers(0, 10**6)
@@ -39,7 +39,7 @@ def task(job, slot, steps, **needs):
 @pytest.mark.parametrize("seed", range(30))
 def test_exact_agrees_with_brute_force_and_no_bound_is_above_it(seed, little_search):
     batch = tiny_batch(seed, deadline=6)
-    shape, optima = Shape(batch), brute_force(batch)
+    shape, optima = BatchShape(batch), brute_force(batch)
     for objective, optimum in zip(Objective, optima, strict=True):
         if optimum is None:
             with pytest.raises(NoPlanError, match=r"is impossible|no plan exists"):
@@ -63,7 +63,7 @@ def test_exact_agrees_with_brute_force_and_no_bound_is_above_it(seed, little_sea
 @given(SEEDS)
 def test_on_larger_batches_no_bound_is_above_the_whole_models_optimum(seed):
     batch = tiny_batch(seed, tasks=8, machines=2)
-    shape, first = Shape(batch), make_plan(batch, Solver.LOCFIRST)
+    shape, first = BatchShape(batch), make_plan(batch, Solver.LOCFIRST)
     ends = [max(first.plan.completions)] * len(batch.jobs)
     optimum = WholeModel(shape, Objective.COMPLETION, ends).program.solve(600).bound
     assert first.bound <= round(optimum) <= first.value
@@ -91,7 +91,7 @@ def test_locfirst_places_local_tasks_of_all_jobs_before_any_other():
     )
     plan = make_plan(Batch((small, large), ("a", "b"), tasks, blocks), Solver.LOCFIRST).plan
     # The hungrier task of the first job gets the holder; the other yields to the second job's.
-    assert plan.runs == (Run(1, 1), Run(0, 0), Run(1, 0))
+    assert plan.runs == (TaskRun(1, 1), TaskRun(0, 0), TaskRun(1, 0))
     assert [(copy.source, copy.target, copy.start) for copy in plan.copies] == [(0, 1, 0)]
 
 

@@ -9,7 +9,7 @@ import pytest
 from wattnap.core.model.profile import Power
 from wattnap.drivers.base import Reading
 from wattnap.drivers.redfish.driver import RedfishDriver
-from wattnap_sim.lab.hardware.bmc import Credentials
+from wattnap_sim.lab.hardware.bmc import BmcCredentials
 from wattnap_sim.lab.hardware.machine import Machine, State
 from wattnap_sim.lab.hardware.server import serve
 from wattnap_sim.lab.hardware.spec import Faults, MachineSpec
@@ -21,7 +21,7 @@ SESSIONS = f"{ROOT}/SessionService/Sessions"
 
 @pytest.fixture
 async def rack():
-    record, credentials = [], Credentials.random()
+    record, credentials = [], BmcCredentials.random()
     specs = [MachineSpec(name, meter_noise=0, shutdown_seconds=600) for name in "ab"]
     machines = {spec.name: Machine(spec, record) for spec in specs}
     async with serve(machines, record, credentials, ("127.0.0.1", 0), lambda: True) as port:

@@ -99,7 +99,7 @@ def test_a_days_prices_appear_at_one_on_the_day_before_in_their_own_zone():
 @given(st.integers(0, 10**6))
 def test_hindsights_plan_fits_and_its_bound_is_below_every_plan_on_the_hour(seed):
     chance = random.Random(seed)
-    jobs = [hindsight.Job(n * 2 * HOUR, 2 * HOUR, chance.randint(2, 4)) for n in range(4)]
+    jobs = [hindsight.HindsightJob(n * 2 * HOUR, 2 * HOUR, chance.randint(2, 4)) for n in range(4)]
     best = hindsight.Hindsight(jobs, NODES, 5 * HOUR, prices(noise(chance, 24)))
 
     def fits(starts):

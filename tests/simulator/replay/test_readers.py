@@ -7,7 +7,7 @@ import pytest
 from wattnap.errors import BadInputError
 from wattnap_sim.replay.traces import source
 from wattnap_sim.replay.traces.readers import read_trace
-from wattnap_sim.replay.traces.source import Source
+from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.trace import Job
 
 GIB = 2**30
@@ -61,7 +61,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "log"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_trace(Source(path, **options))
+        return read_trace(TraceFile(path, **options))
 
     return read
 

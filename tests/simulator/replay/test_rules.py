@@ -15,7 +15,7 @@ from wattnap.core.model.policy import PoolPolicy, Sleep
 from wattnap.core.model.profile import Profile
 from wattnap_sim.replay.engine import replay
 from wattnap_sim.replay.scenario import Settings, prepare
-from wattnap_sim.replay.signals import Series
+from wattnap_sim.replay.signals import PublishedSignal
 from wattnap_sim.replay.traces.trace import Job, Trace, uniform_machines
 
 DAY = "2026-03-02T00:00:00Z"
@@ -118,7 +118,7 @@ def test_under_a_cap_that_comes_and_goes_every_job_runs_and_no_node_stops_under_
     trace = Trace("case", "", [Job(t, t, run, 1000 * n) for t, run, n in jobs], observed=(0, 4000))
     machines = uniform_machines(4, 4, Profile(10, 100, 200, 150, 120, 100, 20))
     pieces = [(500 * n, 500 * n + 500, each) for n, each in enumerate(dear)]
-    series = {"spot": Series(Signal.of(SignalKind.PRICE, "ratio", pieces))}
+    series = {"spot": PublishedSignal(Signal.of(SignalKind.PRICE, "ratio", pieces))}
     scenario = replace(prepare(trace, machines, Settings()), series=series)
     rules = Rules((Rule("peak", Threshold("spot", True, 0.5), max_nodes=1),), pool_size=4)
     before = {}

@@ -14,7 +14,7 @@ from wattnap.errors import BadInputError, WattnapError
 from wattnap.kube.client.rest import ApiError, Client
 from wattnap.kube.client.watch import Watch
 from wattnap.kube.types.jobs import Job
-from wattnap_sim.batch.dispatch import PLAN, Progress, progress
+from wattnap_sim.batch.dispatch import PLAN, JobStates, progress
 
 # Changes that come this close together are looked at once.
 _PAUSE_SECONDS = 0.2
@@ -38,7 +38,7 @@ def command(
         raise WattnapError(", ".join(causes) or f"{end.blocked[0]} waits for a Job that is missing")
 
 
-async def _dispatch(client: Client, name: str, namespace: str) -> Progress:
+async def _dispatch(client: Client, name: str, namespace: str) -> JobStates:
     path, changed = f"/apis/batch/v1/namespaces/{quote(namespace, safe='')}/jobs", asyncio.Event()
     jobs = Watch(client, path, Job, lambda *_: changed.set(), {"labelSelector": f"{PLAN}={name}"})
     await jobs.read_once()

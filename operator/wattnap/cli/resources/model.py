@@ -49,7 +49,7 @@ def seed(
     from wattnap.cli.cluster import on_cluster, resources
     from wattnap_sim.replay.seed import learn_from
     from wattnap_sim.replay.traces.readers import read_trace
-    from wattnap_sim.replay.traces.source import Source
+    from wattnap_sim.replay.traces.source import TraceFile
 
     if time_zone and time_zone not in available_timezones():
         raise BadInputError(f"--time-zone: {time_zone!r} is not a zone such as Europe/Paris")
@@ -62,7 +62,7 @@ def seed(
         return model, spec, await _machines(client, pool, spec), used
 
     model, spec, machines, used = on_cluster(kubeconfig, context, look)
-    log = read_trace(Source(trace, time_zone or spec.time_zone, day_first))
+    log = read_trace(TraceFile(trace, time_zone or spec.time_zone, day_first))
     policy = to_pool_policy(
         spec, PolicySpec(sleep=SleepSpec(strategy="WDPM")), len(machines), model
     )

@@ -85,7 +85,7 @@ def attach(
     from wattnap_sim.lab import attach as attaching
     from wattnap_sim.lab.hardware.spec import numbered
 
-    wanted = attaching.Attachment(numbered(nodes, prefix), namespace, host, port, advertise_url)
+    wanted = attaching.AttachOptions(numbered(nodes, prefix), namespace, host, port, advertise_url)
 
     def announce(url: str) -> None:
         text = f"{nodes} machines are attached, with their BMCs under {url}. Ctrl-C ends them."

@@ -79,7 +79,7 @@ def command(
     from wattnap_sim.replay.output.report import report_html
     from wattnap_sim.replay.traces.readers import read_trace
     from wattnap_sim.replay.traces.sample import sample_trace
-    from wattnap_sim.replay.traces.source import Source
+    from wattnap_sim.replay.traces.source import TraceFile
 
     settings = scenario.Settings(
         whole_nodes,
@@ -102,7 +102,7 @@ def command(
     resources = policies.read_resources(files or ())
     chosen = policies.choose(resources, policy or ())
 
-    log = read_trace(Source(trace, time_zone, day_first, node_list)) if trace else sample_trace()
+    log = read_trace(TraceFile(trace, time_zone, day_first, node_list)) if trace else sample_trace()
     prepared = scenario.prepare(log, fleet.machines_for(log, size, resources, profile), settings)
     prepared = scenario.with_schedules(prepared, resources, shift=shift)
     prepared = scenario.with_datasets(prepared, resources)

@@ -11,49 +11,51 @@ from wattnap_sim.batch.solvers.bounds import least_completions, pools, priced_bo
 from wattnap_sim.batch.solvers.builder import longest_first
 from wattnap_sim.batch.solvers.energy import by_efficiency, cover, energy_bound, fewest
 from wattnap_sim.batch.solvers.locfirst import locfirst
-from wattnap_sim.batch.solvers.moves import Draft, job_order
-from wattnap_sim.batch.solvers.search import Search
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.moves import Choices, job_order
+from wattnap_sim.batch.solvers.search import LocalSearch
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 
-def improve(search: Search) -> float:
+def improve(search: LocalSearch) -> float:
     """Run the search until its budget is spent, and return a lower bound."""
     shape, hosts = search.shape, search.shape.batch.machines
     loads = _loads(shape)
-    draft = Draft(
+    choices = Choices(
         job_order(shape, [sum(load) for load in loads]),
         tuple(longest_first(shape, job) for job in range(len(loads))),
         tuple(sorted(range(len(hosts)), key=lambda machine: -sum(hosts[machine].slots))),
     )
-    draft = _with(draft, slack=0, spare=0.25, snug=True)
+    choices = _with(choices, slack=0, spare=0.25, snug=True)
     if search.objective is Objective.ENERGY:
         _offer_locfirst(search, math.inf)
         bound = energy_bound(shape)
-        _fewest_machines(search, replace(draft, jobs=job_order(shape, [-t for t in shape.alone])))
+        _fewest_machines(search, replace(choices, jobs=job_order(shape, [-t for t in shape.alone])))
     else:
-        score = search.build(draft)
+        score = search.build(choices)
         _offer_locfirst(search, math.inf if score[0] else score[1])
         bound, ends = completion_bound(search)
         for variation in _variations(shape, loads, ends):
             if search.score <= (0, bound) or not search.may_go_on():
                 break
-            if (other := variation(draft)) != draft and (found := search.build(other)) < score:
-                draft, score = other, found
+            if (other := variation(choices)) != choices and (found := search.build(other)) < score:
+                choices, score = other, found
     if search.may_go_on():
         search.improve(bound)
     return bound
 
 
-def _offer_locfirst(search: Search, to_beat: float) -> None:
+def _offer_locfirst(search: LocalSearch, to_beat: float) -> None:
     if plan := locfirst(search.shape, to_beat)[0]:
         search.offer(plan)
 
 
-def _with(draft: Draft, **settings: Any) -> Draft:
-    return replace(draft, recipes=tuple(replace(recipe, **settings) for recipe in draft.recipes))
+def _with(choices: Choices, **settings: Any) -> Choices:
+    return replace(
+        choices, recipes=tuple(replace(recipe, **settings) for recipe in choices.recipes)
+    )
 
 
-def completion_bound(search: Search) -> tuple[float, list[float]]:
+def completion_bound(search: LocalSearch) -> tuple[float, list[float]]:
     """Return a lower bound on the sum of completion times, and the completions that give it."""
     shape = search.shape
     least = sum(least_completions(shape))
@@ -63,7 +65,7 @@ def completion_bound(search: Search) -> tuple[float, list[float]]:
     return max(least, priced), ends
 
 
-def _loads(shape: Shape) -> list[list[float]]:
+def _loads(shape: BatchShape) -> list[list[float]]:
     """By job and pool: the steps for which the job alone would fill it."""
     found = pools(shape)
     loads = [[0.0] * len(found) for _ in shape.by_job]
@@ -75,11 +77,11 @@ def _loads(shape: Shape) -> list[list[float]]:
 
 
 def _variations(
-    shape: Shape, loads: list[list[float]], ends: list[float]
-) -> Iterator[Callable[[Draft], Draft]]:
+    shape: BatchShape, loads: list[list[float]], ends: list[float]
+) -> Iterator[Callable[[Choices], Choices]]:
     """Changes to every job at once, the most promising first: a large batch affords only a few."""
 
-    def ordered(keys: list[float]) -> Callable[[Draft], Draft]:
+    def ordered(keys: list[float]) -> Callable[[Choices], Choices]:
         return partial(replace, jobs=job_order(shape, keys))
 
     shuffles = shape.batch.links and any(task.shuffle for task in shape.batch.tasks)
@@ -98,7 +100,7 @@ def _variations(
         yield from (partial(_with, spare=0), partial(_with, slack=None))
 
 
-def _fewest_machines(search: Search, draft: Draft) -> None:
+def _fewest_machines(search: LocalSearch, choices: Choices) -> None:
     """Find few machines that meet the deadline: those with the data, which have to boot anyway,
     and then the most efficient; or the most efficient alone."""
     shape, efficient = search.shape, by_efficiency(search.shape)
@@ -112,16 +114,16 @@ def _fewest_machines(search: Search, draft: Draft) -> None:
             if not search.may_go_on(overdraw=turn == 0):
                 return
             count = min(max(too_few + stride, at_first), len(ranking))
-            if search.build(replace(draft, machines=ranking[:count]))[0]:
+            if search.build(replace(choices, machines=ranking[:count]))[0]:
                 too_few, stride = count, 2 * stride
             else:
                 enough = count
         while enough - too_few > 1 and search.may_go_on():
             count = (too_few + enough) // 2
-            if search.build(replace(draft, machines=ranking[:count]))[0]:
+            if search.build(replace(choices, machines=ranking[:count]))[0]:
                 too_few = count
             else:
                 enough = count
         # More machines for less time cost more boots, but may waste fewer slots.
         if 0 < enough < len(ranking) and search.may_go_on():
-            search.build(replace(draft, machines=ranking[: (enough * 5 + 3) // 4]))
+            search.build(replace(choices, machines=ranking[: (enough * 5 + 3) // 4]))

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from wattnap_sim.batch.model import Copy, Plan, Slot, Task
 from wattnap_sim.batch.solvers.outcome import to_plan
-from wattnap_sim.batch.solvers.shape import Shape
-from wattnap_sim.batch.solvers.timeline import Timeline
+from wattnap_sim.batch.solvers.shape import BatchShape
+from wattnap_sim.batch.solvers.timeline import FreeCapacity
 
 Mark = tuple[int, int]
 
@@ -16,23 +16,25 @@ Mark = tuple[int, int]
 class Board:
     """A partial plan, which tracks the free capacity over time and can undo placements."""
 
-    def __init__(self, shape: Shape, up: Collection[int] = (), cover: Collection[int] = ()) -> None:
+    def __init__(
+        self, shape: BatchShape, up: Collection[int] = (), cover: Collection[int] = ()
+    ) -> None:
         """To save energy, a block comes from a machine that is `up` anyway, else from `cover`."""
         self.shape, self.batch, self._up, self._cover = shape, shape.batch, up, cover
         hosts = self.batch.machines
-        self.slots = [[Timeline(host.slots[slot]) for host in hosts] for slot in Slot]
-        self.memory = [Timeline(host.memory) for host in hosts]
-        self.disk = [Timeline(host.disk) for host in hosts]
-        self.links = [Timeline(link.bandwidth) for link in self.batch.links]
+        self.slots = [[FreeCapacity(host.slots[slot]) for host in hosts] for slot in Slot]
+        self.memory = [FreeCapacity(host.memory) for host in hosts]
+        self.disk = [FreeCapacity(host.disk) for host in hosts]
+        self.links = [FreeCapacity(link.bandwidth) for link in self.batch.links]
         self.machines = [-1] * len(self.batch.tasks)
         self.ends = [0] * len(self.batch.tasks)
         self.effort = 0
         """Work done, in units of about a microsecond, by which a search keeps to its budget."""
         self._copies: dict[tuple[int, int], tuple[Copy, ...]] = {}
-        self._taken: list[tuple[Timeline, int, int, int]] = []
+        self._taken: list[tuple[FreeCapacity, int, int, int]] = []
         self._narrow = 0, 0
         """The link that last refused a shuffle, and the receiver."""
-        self._held: dict[int, list[tuple[Timeline, int, int, int]]] = {}
+        self._held: dict[int, list[tuple[FreeCapacity, int, int, int]]] = {}
         self._replaced: list[tuple[tuple[int, int], tuple[Copy, ...]]] = []
 
     def mark(self) -> Mark:
@@ -143,7 +145,7 @@ class Board:
                 machines = machines & self.shape.below[link]
         return machines
 
-    def _take(self, timeline: Timeline, start: int, end: int, amount: int) -> None:
+    def _take(self, timeline: FreeCapacity, start: int, end: int, amount: int) -> None:
         timeline.take(start, end, amount)
         self._taken.append((timeline, start, end, amount))
         self.effort += 1

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnap_sim.batch.model import Slot
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 Floats = NDArray[np.float64]
 
@@ -20,7 +20,7 @@ _MAX_CELLS = 6e7
 
 
 @dataclass(frozen=True)
-class Pool:
+class PooledResource:
     """One resource of all the machines together."""
 
     name: str
@@ -30,11 +30,11 @@ class Pool:
     """By task."""
 
 
-def pools(shape: Shape) -> list[Pool]:
+def pools(shape: BatchShape) -> list[PooledResource]:
     """Return the slots, memory and disk that tasks ask for, each summed over the machines."""
     hosts, tasks = shape.batch.machines, shape.batch.tasks
     found = [
-        Pool(
+        PooledResource(
             f"{slot.name.lower()} slots",
             [host.slots[slot] for host in hosts],
             [int(task.slot is slot) for task in tasks],
@@ -45,11 +45,11 @@ def pools(shape: Shape) -> list[Pool]:
         if any(binds):
             demands = [getattr(task, name) for task in tasks]
             most = [min(getattr(h, name), max(demands) * sum(h.slots)) for h in hosts]
-            found.append(Pool(name, most, demands))
+            found.append(PooledResource(name, most, demands))
     return [pool for pool in found if any(pool.demands)]
 
 
-def least_by_pool(shape: Shape, pool: Pool) -> list[int]:
+def least_by_pool(shape: BatchShape, pool: PooledResource) -> list[int]:
     """Return a lower bound on the k-th completion, for each k, from one resource alone.
 
     The k-th job completes no earlier than the k smallest jobs could get through the resource.
@@ -63,13 +63,13 @@ def least_by_pool(shape: Shape, pool: Pool) -> list[int]:
     return [total and margin - (-total // capacity) for total in accumulate(sorted(work))]
 
 
-def least_completions(shape: Shape) -> list[int]:
+def least_completions(shape: BatchShape) -> list[int]:
     """Return lower bounds on when the first job completes, the second, and so on."""
     rows = [sorted(shape.alone), *(least_by_pool(shape, pool) for pool in pools(shape))]
     return [max(column) for column in zip(*rows, strict=True)]
 
 
-def priced_bound(shape: Shape, completions: tuple[int, ...]) -> tuple[int, list[float]]:
+def priced_bound(shape: BatchShape, completions: tuple[int, ...]) -> tuple[int, list[float]]:
     """Return a Lagrangian bound and each job's completion under it, a good order for the jobs.
 
     Capacities give way to prices, which fall with time. Each job then pays least by running its
@@ -120,7 +120,9 @@ def priced_bound(shape: Shape, completions: tuple[int, ...]) -> tuple[int, list[
     return int(np.ceil(best - 1e-6 - 1e-9 * abs(best))), mean_ends.tolist()
 
 
-def _profiles(shape: Shape, found: list[Pool], longest: int, priced: int) -> tuple[Floats, Floats]:
+def _profiles(
+    shape: BatchShape, found: list[PooledResource], longest: int, priced: int
+) -> tuple[Floats, Floats]:
     """Each job's share of each pool by steps before its completion, and the share of each pool
     that any plan can use by time."""
     tasks = shape.batch.tasks

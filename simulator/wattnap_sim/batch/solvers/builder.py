@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from wattnap_sim.batch.model import Slot, Task
 from wattnap_sim.batch.solvers.board import Board, Mark
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 # Up to this many machines are all asked for each task. Of more, only those likely to have room.
 _FEW_MACHINES = 12
@@ -26,7 +26,7 @@ class Recipe:
 
     order: tuple[int, ...]
     """Its tasks, each after its predecessors."""
-    pins: Mapping[int, int] = field(default_factory=dict)
+    forced: Mapping[int, int] = field(default_factory=dict)
     """The machine that a task tries first, even if it starts later there."""
     waits: Mapping[int, int] = field(default_factory=dict)
     """The steps that a task lets pass once it is ready, to leave room for a later job."""
@@ -39,7 +39,7 @@ class Recipe:
     """A task that would not delay its job takes the slot that comes free last, not first."""
 
 
-def longest_first(shape: Shape, job: int) -> Recipe:
+def longest_first(shape: BatchShape, job: int) -> Recipe:
     """Return the recipe that places first the tasks with the longest way to the job's end."""
     tasks, tails = shape.batch.tasks, shape.tails
     members = shape.by_job[job]
@@ -142,9 +142,9 @@ class Builder:
             if (ready := opens.get(gate)) is None:
                 ready = opens[gate] = max(release, *(board.ends[i] for i in task.after))
             ready += recipe.waits.get(index, 0)
-            pin, due = recipe.pins.get(index), foreseen - shape.tails[index] - task.steps
+            forced, due = recipe.forced.get(index), foreseen - shape.tails[index] - task.steps
             if not (
-                (pin is not None and self._place(index, [pin], ready, 0))
+                (forced is not None and self._place(index, [forced], ready, 0))
                 or (recipe.snug and due > ready and self._tuck(index, ready, due, recipe.spare))
                 or self._place(index, only or self._candidates(index), ready, recipe.spare)
             ):

@@ -9,14 +9,14 @@ from itertools import accumulate
 from wattnap_sim.batch.model import Slot
 from wattnap_sim.batch.solvers.bounds import pools
 from wattnap_sim.batch.solvers.program import Program
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 # Beyond these, the bound lets a machine be partly on, and looks at only some of the blocks.
 _MAX_WHOLE_MACHINES = 16
 _MAX_COVER_ROWS = 2000
 
 
-def serial_steps(shape: Shape) -> int:
+def serial_steps(shape: BatchShape) -> int:
     """Return a horizon within which some optimal plan ends.
 
     A step without a task or a copy can be cut out of any plan.
@@ -26,7 +26,7 @@ def serial_steps(shape: Shape) -> int:
     return min(total, shape.batch.deadline or total)
 
 
-def by_efficiency(shape: Shape) -> tuple[int, ...]:
+def by_efficiency(shape: BatchShape) -> tuple[int, ...]:
     """Rank the machines by joules for each share of the work, if busy to the end."""
     seconds = serial_steps(shape) * shape.batch.step_seconds
     tasks = shape.batch.tasks
@@ -44,12 +44,12 @@ def by_efficiency(shape: Shape) -> tuple[int, ...]:
     return tuple(sorted(range(len(shape.batch.machines)), key=joules_per_share))
 
 
-def _holder_sets(shape: Shape) -> list[tuple[int, ...]]:
+def _holder_sets(shape: BatchShape) -> list[tuple[int, ...]]:
     batch = shape.batch
     return sorted({batch.blocks[block].holders for task in batch.tasks for block in task.blocks})
 
 
-def cover(shape: Shape, ranking: tuple[int, ...]) -> tuple[int, ...]:
+def cover(shape: BatchShape, ranking: tuple[int, ...]) -> tuple[int, ...]:
     """Choose a few machines that together hold every block, in the ranking's order."""
     held: defaultdict[int, set[int]] = defaultdict(set)
     for number, holders in enumerate(_holder_sets(shape)):
@@ -69,7 +69,7 @@ def cover(shape: Shape, ranking: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(chosen, key=ranking.index))
 
 
-def fewest(shape: Shape, ranking: tuple[int, ...]) -> int:
+def fewest(shape: BatchShape, ranking: tuple[int, ...]) -> int:
     """Return how many of the ranked machines it takes at least to meet the deadline."""
     tasks, horizon, count = shape.batch.tasks, serial_steps(shape), 1
     for pool in pools(shape):
@@ -79,7 +79,7 @@ def fewest(shape: Shape, ranking: tuple[int, ...]) -> int:
     return min(count, len(ranking))
 
 
-def energy_bound(shape: Shape) -> float:
+def energy_bound(shape: BatchShape) -> float:
     """Return a lower bound on the energy of any plan.
 
     It is the cheapest way to switch on enough slots for long enough, and a holder of every block.
@@ -114,7 +114,7 @@ def energy_bound(shape: Shape) -> float:
     return max(program.solve(30).bound, 0)
 
 
-def _longest_chain(shape: Shape) -> int:
+def _longest_chain(shape: BatchShape) -> int:
     ends: list[int] = []
     opens: dict[int, int] = {}
     for task, gate in zip(shape.batch.tasks, shape.gate_of, strict=True):

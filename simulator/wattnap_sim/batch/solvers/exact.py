@@ -14,14 +14,14 @@ from wattnap_sim.batch.solvers.bounds import least_completions
 from wattnap_sim.batch.solvers.energy import serial_steps
 from wattnap_sim.batch.solvers.pooled import pooled_program
 from wattnap_sim.batch.solvers.program import Program, Solution
-from wattnap_sim.batch.solvers.search import Search
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.search import LocalSearch
+from wattnap_sim.batch.solvers.shape import BatchShape
 from wattnap_sim.batch.solvers.whole import WholeModel
 
 MAX_CELLS = 400_000
 
 
-def refuse_if_large(shape: Shape, horizon: int) -> None:
+def refuse_if_large(shape: BatchShape, horizon: int) -> None:
     """Raise if the integer program would be too large to solve.
 
     Its size is counted in cells, which are about its variables and rows.
@@ -41,7 +41,7 @@ def refuse_if_large(shape: Shape, horizon: int) -> None:
         )
 
 
-def prove(search: Search, bound: float, stop_at: float) -> float:
+def prove(search: LocalSearch, bound: float, stop_at: float) -> float:
     """Improve the search's plan, and return a lower bound, infinite if no plan exists."""
     shape, energy = search.shape, search.objective is Objective.ENERGY
     known = math.inf if search.score[0] else search.score[1]

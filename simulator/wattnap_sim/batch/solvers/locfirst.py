@@ -16,14 +16,14 @@ from dataclasses import replace
 from wattnap_sim.batch.model import Plan, Slot
 from wattnap_sim.batch.solvers.board import Board
 from wattnap_sim.batch.solvers.builder import Builder, longest_first
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 # After this many copies could not be made at one moment, other copies wait for the next too. Else,
 # with the holders' links full, every waiting task would be tried on every free machine.
 _MAX_LATE_COPIES = 64
 
 
-def locfirst(shape: Shape, to_beat: float = math.inf) -> tuple[Plan | None, int]:
+def locfirst(shape: BatchShape, to_beat: float = math.inf) -> tuple[Plan | None, int]:
     """Return LocFirst's plan, and how many jobs it had to take out and place last.
 
     The plan is None if none was found, or as soon as its sum of completion times is sure to reach
@@ -53,7 +53,7 @@ def locfirst(shape: Shape, to_beat: float = math.inf) -> tuple[Plan | None, int]
 
 
 class _Run:
-    def __init__(self, shape: Shape, machines: list[int]) -> None:
+    def __init__(self, shape: BatchShape, machines: list[int]) -> None:
         self.shape, self.board, self.machines = shape, Board(shape), machines
         self.everywhere = set(machines)
         self.tasks = tasks = shape.batch.tasks

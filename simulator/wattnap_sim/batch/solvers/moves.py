@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from wattnap_sim.batch.solvers.builder import Recipe
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Choices:
     """The job order, recipes and machines from which a Builder makes one plan."""
 
     jobs: tuple[int, ...]
@@ -22,7 +22,7 @@ class Draft:
     """Those that may run tasks, the preferred first."""
 
 
-def job_order(shape: Shape, keys: Sequence[float]) -> tuple[int, ...]:
+def job_order(shape: BatchShape, keys: Sequence[float]) -> tuple[int, ...]:
     """Order the jobs by rising key, but none before a job that it waits for."""
     missing = [len(before) for before in shape.jobs_before]
     followers = defaultdict(list)
@@ -40,25 +40,25 @@ def job_order(shape: Shape, keys: Sequence[float]) -> tuple[int, ...]:
     return tuple(order)
 
 
-def change_plan(shape: Shape, draft: Draft, rng: random.Random) -> Draft:
+def change_plan(shape: BatchShape, choices: Choices, rng: random.Random) -> Choices:
     """Return the choices with one random change, mostly to the job order or to one recipe."""
     roll = rng.random()
-    if roll < 0.3 and len(draft.jobs) > 1:
-        keys = [0.0] * len(draft.jobs)
-        for position, job in enumerate(draft.jobs):
+    if roll < 0.3 and len(choices.jobs) > 1:
+        keys = [0.0] * len(choices.jobs)
+        for position, job in enumerate(choices.jobs):
             keys[job] = position
-        keys[rng.choice(draft.jobs)] += rng.choice((-1.5, 1.5, -1.5, 1.5, -2.5, 2.5, -4.5, 4.5))
-        return replace(draft, jobs=job_order(shape, keys))
+        keys[rng.choice(choices.jobs)] += rng.choice((-1.5, 1.5, -1.5, 1.5, -2.5, 2.5, -4.5, 4.5))
+        return replace(choices, jobs=job_order(shape, keys))
     if roll < 0.33:
-        return replace(draft, machines=tuple(rng.sample(draft.machines, len(draft.machines))))
-    job = rng.choice(draft.jobs)
-    recipes = list(draft.recipes)
-    recipes[job] = _change_recipe(shape, recipes[job], draft.machines, rng)
-    return replace(draft, recipes=tuple(recipes))
+        return replace(choices, machines=tuple(rng.sample(choices.machines, len(choices.machines))))
+    job = rng.choice(choices.jobs)
+    recipes = list(choices.recipes)
+    recipes[job] = _change_recipe(shape, recipes[job], choices.machines, rng)
+    return replace(choices, recipes=tuple(recipes))
 
 
 def _change_recipe(
-    shape: Shape, recipe: Recipe, machines: Sequence[int], rng: random.Random
+    shape: BatchShape, recipe: Recipe, machines: Sequence[int], rng: random.Random
 ) -> Recipe:
     roll, index = rng.random(), rng.choice(recipe.order)
     if roll < 0.1:
@@ -68,16 +68,18 @@ def _change_recipe(
     if roll < 0.6:
         return replace(recipe, order=_moved(shape, recipe.order, index, rng))
     if roll < 0.75:
-        return replace(recipe, pins={**recipe.pins, index: rng.choice(machines)})
+        return replace(recipe, forced={**recipe.forced, index: rng.choice(machines)})
     if roll < 0.8:
-        return replace(recipe, pins=dict.fromkeys(recipe.order, rng.choice(machines)))
+        return replace(recipe, forced=dict.fromkeys(recipe.order, rng.choice(machines)))
     if roll < 0.9:
         wait = rng.randint(1, shape.batch.tasks[index].steps)
         return replace(recipe, waits={**recipe.waits, index: wait})
-    return replace(recipe, pins={}, waits={})
+    return replace(recipe, forced={}, waits={})
 
 
-def _moved(shape: Shape, order: tuple[int, ...], index: int, rng: random.Random) -> tuple[int, ...]:
+def _moved(
+    shape: BatchShape, order: tuple[int, ...], index: int, rng: random.Random
+) -> tuple[int, ...]:
     tasks, rest = shape.batch.tasks, [each for each in order if each != index]
     before = set(tasks[index].after)
     first = max((at + 1 for at, each in enumerate(rest) if each in before), default=0)
@@ -86,13 +88,13 @@ def _moved(shape: Shape, order: tuple[int, ...], index: int, rng: random.Random)
     return tuple(rest)
 
 
-def change_machines(shape: Shape, draft: Draft, rng: random.Random) -> Draft:
+def change_machines(shape: BatchShape, choices: Choices, rng: random.Random) -> Choices:
     """Return the choices with one machine left off, one switched on, or both."""
-    machines, used = list(draft.machines), set(draft.machines)
+    machines, used = list(choices.machines), set(choices.machines)
     spare = [machine for machine in range(len(shape.batch.machines)) if machine not in used]
     roll = rng.random()
     if roll < 0.8 and (len(machines) > 1 or (spare and roll > 0.4)):
         machines.pop(rng.randrange(len(machines)))
     if roll > 0.4 and spare:
         machines.insert(rng.randint(0, len(machines)), rng.choice(spare))
-    return replace(draft, machines=tuple(machines))
+    return replace(choices, machines=tuple(machines))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wattnap_sim.batch.model import Batch, Copy, Objective, Plan, Run
+from wattnap_sim.batch.model import Batch, Copy, Objective, Plan, TaskRun
 
 
 def to_plan(
@@ -35,7 +35,9 @@ def to_plan(
             busy = (host.busy_watts - host.idle_watts) * steps / max(sum(host.slots), 1)
             idle = host.idle_watts * (span[1] - span[0])
             joules += host.cycle_joules + (idle + busy) * batch.step_seconds
-    return Plan(tuple(map(Run, machines, starts)), tuple(copies), awake, tuple(completions), joules)
+    return Plan(
+        tuple(map(TaskRun, machines, starts)), tuple(copies), awake, tuple(completions), joules
+    )
 
 
 def value(plan: Plan, objective: Objective) -> float:

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from wattnap_sim.batch.model import Slot
 from wattnap_sim.batch.solvers.bounds import pools
 from wattnap_sim.batch.solvers.program import Program
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 from wattnap_sim.batch.solvers.timing import add_completions, add_precedence, add_starts, kinds_of
 
 _MAX_MACHINE_SETS = 64
 
 
-def pooled_program(shape: Shape, latest: Sequence[int]) -> tuple[Program, list[int]]:
+def pooled_program(shape: BatchShape, latest: Sequence[int]) -> tuple[Program, list[int]]:
     """Build the relaxed program, and return it with the variables of the jobs' completions."""
     program, found = Program(), pools(shape)
     traits = [

@@ -5,7 +5,7 @@ from functools import cached_property
 from wattnap_sim.batch.model import Batch, Slot, Task
 
 
-class Shape:
+class BatchShape:
     """A batch with the derived tables and bounds that all solvers share."""
 
     def __init__(self, batch: Batch) -> None:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 
-class Timeline:
+class FreeCapacity:
     """The free amount of one resource over time.
 
     `free[i]` holds from `times[i]` until the next time. The last entry is the whole capacity.

@@ -12,11 +12,11 @@ from itertools import pairwise
 
 from wattnap_sim.batch.model import Task
 from wattnap_sim.batch.solvers.program import ZERO, Program
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 
 
 @dataclass
-class Kind:
+class TaskKind:
     """Interchangeable tasks, with the variables that count how many have started."""
 
     task: Task
@@ -41,7 +41,9 @@ class Kind:
         return [] if started == ended else [(started, factor), (ended, -factor)]
 
 
-def kinds_of(shape: Shape, traits: Sequence[Hashable], latest: Sequence[int]) -> list[Kind]:
+def kinds_of(
+    shape: BatchShape, traits: Sequence[Hashable], latest: Sequence[int]
+) -> list[TaskKind]:
     """Group the tasks that are interchangeable.
 
     `traits` holds, for each task, anything else that tells it apart. `latest` holds each job's last
@@ -51,16 +53,16 @@ def kinds_of(shape: Shape, traits: Sequence[Hashable], latest: Sequence[int]) ->
     for gate, members in enumerate(shape.gates):
         for index in members:
             feeds[index].append(gate)
-    kinds: dict[Hashable, Kind] = {}
+    kinds: dict[Hashable, TaskKind] = {}
     for index, task in enumerate(shape.batch.tasks):
         place = task.job, shape.gate_of[index], shape.heads[index], tuple(feeds[index])
         last = latest[task.job] - shape.tails[index] - task.steps
         key = place, task.slot, task.steps, traits[index]
-        kinds.setdefault(key, Kind(task, [], last)).members.append(index)
+        kinds.setdefault(key, TaskKind(task, [], last)).members.append(index)
     return list(kinds.values())
 
 
-def add_starts(program: Program, kind: Kind, firsts: dict[int, int]) -> None:
+def add_starts(program: Program, kind: TaskKind, firsts: dict[int, int]) -> None:
     """Add the variables that count starts, and require every task of the kind to start.
 
     `firsts` has the sites where the kind may run, each with its earliest start there.
@@ -75,7 +77,7 @@ def add_starts(program: Program, kind: Kind, firsts: dict[int, int]) -> None:
     program.require([(kind.started(site, kind.last), 1) for site in kind.counts], count, count)
 
 
-def _passed(program: Program, kinds: list[Kind], times: range) -> dict[int, int]:
+def _passed(program: Program, kinds: list[TaskKind], times: range) -> dict[int, int]:
     """By time, a variable that can be 1 only once all these tasks have ended."""
     flags = {time: program.variable() for time in times}
     for earlier, later in pairwise(flags.values()):
@@ -87,7 +89,7 @@ def _passed(program: Program, kinds: list[Kind], times: range) -> dict[int, int]
     return flags
 
 
-def add_precedence(program: Program, shape: Shape, kinds: list[Kind]) -> None:
+def add_precedence(program: Program, shape: BatchShape, kinds: list[TaskKind]) -> None:
     """Require that no task starts before the tasks that it waits for have ended."""
     behind = defaultdict(list)
     for kind in kinds:
@@ -104,7 +106,7 @@ def add_precedence(program: Program, shape: Shape, kinds: list[Kind]) -> None:
 
 
 def add_completions(
-    program: Program, shape: Shape, kinds: list[Kind], latest: Sequence[int]
+    program: Program, shape: BatchShape, kinds: list[TaskKind], latest: Sequence[int]
 ) -> list[int]:
     """Make the sum of completion times the objective, and return each job's variable."""
     ends = []

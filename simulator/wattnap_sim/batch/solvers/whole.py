@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from wattnap_sim.batch.model import Copy, Objective, Plan, Slot
 from wattnap_sim.batch.solvers.outcome import to_plan
 from wattnap_sim.batch.solvers.program import ZERO, Program
-from wattnap_sim.batch.solvers.shape import Shape
+from wattnap_sim.batch.solvers.shape import BatchShape
 from wattnap_sim.batch.solvers.timing import (
-    Kind,
+    TaskKind,
     add_completions,
     add_precedence,
     add_starts,
@@ -26,7 +26,7 @@ Loads = defaultdict[tuple[int, int], list[tuple[int, float]]]
 class WholeModel:
     """The integer program with every machine, link and block copy of the batch."""
 
-    def __init__(self, shape: Shape, objective: Objective, latest: Sequence[int]) -> None:
+    def __init__(self, shape: BatchShape, objective: Objective, latest: Sequence[int]) -> None:
         """`latest` is by job, the last completion that is considered."""
         self.shape, self.batch, self.program = shape, shape.batch, Program()
         self.horizon = max(latest)
@@ -158,7 +158,7 @@ class WholeModel:
                 for site in (source, target):
                     program.require([(copy, 1), (awake[site][time], -1)], high=0)
 
-    def _keep_up(self, kind: Kind, site: int, time: int, up: int) -> None:
+    def _keep_up(self, kind: TaskKind, site: int, time: int, up: int) -> None:
         if running := kind.running(site, time):
             self.program.require([*running, (up, -len(kind.members))], high=0)
         for sender, _ in kind.task.shuffle:

@@ -19,14 +19,14 @@ from wattnap_sim.lab.hardware.machine import Machine
 
 
 @dataclass(frozen=True)
-class Credentials:
+class BmcCredentials:
     """The user name and password that the simulated BMCs and the PDU accept."""
 
     username: str
     password: str
 
     @classmethod
-    def random(cls) -> "Credentials":
+    def random(cls) -> "BmcCredentials":
         """Make credentials with a random password."""
         return cls("lab", secrets.token_urlsafe(24))
 
@@ -50,7 +50,7 @@ class _Session:
 class Bmc:
     """One machine's Redfish service, with its sessions and its faults."""
 
-    def __init__(self, machine: Machine, credentials: Credentials) -> None:
+    def __init__(self, machine: Machine, credentials: BmcCredentials) -> None:
         self._machine = machine
         self._credentials = credentials
         self._root = f"/{machine.spec.name}/redfish/v1"
@@ -106,7 +106,7 @@ class Bmc:
         return self._credentials.authorize(request)
 
     def _log_in(self, body: dict[str, Any]) -> web.Response:
-        if Credentials(body.get("UserName", ""), body.get("Password", "")) != self._credentials:
+        if BmcCredentials(body.get("UserName", ""), body.get("Password", "")) != self._credentials:
             return _error(401, "ResourceAtUriUnauthorized", "Wrong user name or password.")
         limit = self._machine.faults.session_limit
         if limit is not None and len(self._sessions) >= limit:
@@ -143,7 +143,7 @@ class Bmc:
         return web.Response(status=204)
 
 
-def bmc_app(machines: Iterable[Machine], credentials: Credentials) -> web.Application:
+def bmc_app(machines: Iterable[Machine], credentials: BmcCredentials) -> web.Application:
     """Build the application that serves each machine's service root at /NAME/redfish/v1/."""
     bmcs = {machine.spec.name: Bmc(machine, credentials) for machine in machines}
 

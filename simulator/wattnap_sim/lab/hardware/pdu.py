@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
-from wattnap_sim.lab.hardware.bmc import Credentials
+from wattnap_sim.lab.hardware.bmc import BmcCredentials
 from wattnap_sim.lab.hardware.machine import Entry, Machine
 
 EQUIPMENT_WATTS = 150.0
@@ -20,7 +20,7 @@ class Pdu:
     """The lab's switched outlets, served over HTTP."""
 
     def __init__(
-        self, machines: Mapping[str, Machine], record: list[Entry], credentials: Credentials
+        self, machines: Mapping[str, Machine], record: list[Entry], credentials: BmcCredentials
     ) -> None:
         self.outlets = dict.fromkeys(machines, True)
         """Whether each is on."""

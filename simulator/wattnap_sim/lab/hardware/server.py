@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from wattnap.errors import WattnapError
-from wattnap_sim.lab.hardware.bmc import Credentials, bmc_app
+from wattnap_sim.lab.hardware.bmc import BmcCredentials, bmc_app
 from wattnap_sim.lab.hardware.machine import Entry, Machine
 from wattnap_sim.lab.hardware.pdu import Pdu
 from wattnap_sim.lab.hardware.spec import Faults
@@ -28,7 +28,7 @@ class _Press(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def _control_app(
-    machines: Mapping[str, Machine], record: list[Entry], credentials: Credentials, pdu: Pdu
+    machines: Mapping[str, Machine], record: list[Entry], credentials: BmcCredentials, pdu: Pdu
 ) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -106,7 +106,7 @@ def _json(value: object) -> web.Response:
 async def serve(
     machines: Mapping[str, Machine],
     record: list[Entry],
-    credentials: Credentials,
+    credentials: BmcCredentials,
     address: tuple[str, int],
     is_ready: Callable[[], bool],
 ) -> AsyncIterator[int]:

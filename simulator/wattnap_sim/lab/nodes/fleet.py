@@ -9,7 +9,7 @@ from wattnap.kube.types.objects import Node
 from wattnap_sim.lab.hardware.machine import Entry, Machine
 from wattnap_sim.lab.hardware.spec import MachineSpec
 from wattnap_sim.lab.nodes.attacher import Attacher
-from wattnap_sim.lab.nodes.kubelet import Cluster, Kubelet
+from wattnap_sim.lab.nodes.kubelet import Kubelet, KubeletContext
 from wattnap_sim.lab.nodes.manifests import SIMULATED_BY
 from wattnap_sim.lab.nodes.pods import BoundPod
 
@@ -22,10 +22,10 @@ async def until(condition: Callable[[], object]) -> None:
         await asyncio.sleep(0.05)
 
 
-class Fleet:
+class LabFleet:
     """The simulated machines of one process, each with its kubelet."""
 
-    def __init__(self, specs: Sequence[MachineSpec], cluster: Cluster) -> None:
+    def __init__(self, specs: Sequence[MachineSpec], cluster: KubeletContext) -> None:
         self.record: list[Entry] = []
         self.machines = {spec.name: Machine(spec, self.record) for spec in specs}
         self._kubelets = {name: Kubelet(m, cluster) for name, m in self.machines.items()}

@@ -10,7 +10,7 @@ from itertools import islice
 
 from wattnap.errors import BadInputError
 from wattnap.kube.client.rest import ApiError, Client, Json
-from wattnap_sim.lab.hardware.bmc import Credentials
+from wattnap_sim.lab.hardware.bmc import BmcCredentials
 from wattnap_sim.lab.nodes import manifests
 
 _DEVICES = f"{manifests.GROUP}/powerdevices"
@@ -18,18 +18,20 @@ _CRD_WAIT_SECONDS = 15
 _PARALLEL_REQUESTS = 32
 
 
-def credentials_in(secret: Json) -> Credentials:
+def credentials_in(secret: Json) -> BmcCredentials:
     """Read the BMC credentials from the lab's Secret, and refuse any other Secret."""
     data = secret.get("data", {})
     labelled = manifests.LAB_LABEL in secret["metadata"].get("labels", {})
     if not labelled or not {"username", "password"} <= data.keys():
         raise BadInputError(f"Secret {manifests.SECRET} exists and is not the lab's")
-    return Credentials(*(base64.b64decode(data[key]).decode() for key in ("username", "password")))
+    return BmcCredentials(
+        *(base64.b64decode(data[key]).decode() for key in ("username", "password"))
+    )
 
 
-async def ensure_credentials(client: Client, namespace: str) -> Credentials:
+async def ensure_credentials(client: Client, namespace: str) -> BmcCredentials:
     """Return the BMC credentials, which are random on first use and the same after a restart."""
-    secrets, fresh = f"/api/v1/namespaces/{namespace}/secrets", Credentials.random()
+    secrets, fresh = f"/api/v1/namespaces/{namespace}/secrets", BmcCredentials.random()
     try:
         if await _create(client, secrets, manifests.secret(fresh.username, fresh.password)):
             return fresh

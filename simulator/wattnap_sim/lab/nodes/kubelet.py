@@ -31,7 +31,7 @@ _NODE_AGENTS = ("DaemonSet", "InstanceManager")
 
 
 @dataclass(frozen=True)
-class Cluster:
+class KubeletContext:
     """The API client and the settings that the kubelets of one process share."""
 
     client: Client
@@ -44,7 +44,7 @@ class Cluster:
 class Kubelet:
     """Registers one machine's Node, and runs its pods while the machine is up."""
 
-    def __init__(self, machine: Machine, cluster: Cluster) -> None:
+    def __init__(self, machine: Machine, cluster: KubeletContext) -> None:
         self.machine = machine
         self.node: Node | None = None
         self._cluster = cluster

@@ -10,7 +10,7 @@ from wattnap.core.model.plan import Order
 from wattnap.core.model.policy import Policy
 from wattnap.core.reasons import Reason
 from wattnap_sim.replay.cluster.agenda import Agenda
-from wattnap_sim.replay.cluster.nodes import Cluster, Node
+from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
 
 
 class Devices:
@@ -21,7 +21,7 @@ class Devices:
         self._by_name = {node.machine.name: node for node in cluster.nodes}
         # No binding is ever under way in a replay, so a cordon needs no time to settle.
         self._limits = {name: replace(p.limits, settle_seconds=0) for name, p in policy.items()}
-        self.agenda: Agenda[Node] = Agenda()
+        self.agenda: Agenda[ReplayNode] = Agenda()
         self.pre_wakes = 0
 
     def carry_out(self, orders: Mapping[str, Order], now: float) -> None:
@@ -45,7 +45,7 @@ class Devices:
         while self._cluster.closed:
             self._advance(self._cluster.closed.pop(), None, now)
 
-    def _advance(self, node: Node, order: Order | None, now: float) -> None:
+    def _advance(self, node: ReplayNode, order: Order | None, now: float) -> None:
         hardware, limits, profile = node.hardware, self._limits[node.view.pool], node.view.profile
         state = first = node.view.state
         seen, pods = None, node.view.pods
@@ -75,7 +75,7 @@ class Devices:
         if (due := min(move.requeue_time, hardware.until)) < math.inf:
             self.agenda.add(due, node)
 
-    def _count_wake(self, node: Node, asked_for: bool, now: float) -> None:
+    def _count_wake(self, node: ReplayNode, asked_for: bool, now: float) -> None:
         """After the span, only the wakes count that its last jobs are still waiting for."""
         if asked_for or now <= self._end:
             node.wakes += 1

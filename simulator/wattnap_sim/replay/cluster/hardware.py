@@ -9,7 +9,7 @@ from wattnap.core.lifecycle.state_machine import Command
 from wattnap.core.model.profile import Power, Profile
 
 
-class Meter:
+class TotalDraw:
     """The total draw of the machines, to which each adds its changes."""
 
     __slots__ = ("watts",)
@@ -23,7 +23,7 @@ class Hardware:
 
     __slots__ = ("_booting", "_meter", "_profile", "_watts", "boots", "power", "ready", "until")
 
-    def __init__(self, profile: Profile, meter: Meter) -> None:
+    def __init__(self, profile: Profile, meter: TotalDraw) -> None:
         self._profile, self._meter, self._watts = profile, meter, 0.0
         self._booting = False
         self.power = Power.ON

@@ -12,9 +12,9 @@ from wattnap.core.model.policy import Policy
 from wattnap.core.scheduling.score import preference, steered_grades
 from wattnap.errors import BadInputError
 from wattnap.manifests.load import Resource
-from wattnap_sim.replay.cluster.nodes import Cluster, Node
+from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
 from wattnap_sim.replay.cluster.scheduler import Scheduler, Seats
-from wattnap_sim.replay.cluster.shapes import Shape
+from wattnap_sim.replay.cluster.shapes import JobShape
 from wattnap_sim.replay.traces.trace import Machine, Trace
 
 
@@ -61,13 +61,13 @@ class Locality:
         self._plan = plan
         return self._held in plan.remote and self._held not in plan.awaiting
 
-    def place(self, uid: str, shape: Shape, blocks: str, now: float) -> list[Seats] | None:
+    def place(self, uid: str, shape: JobShape, blocks: str, now: float) -> list[Seats] | None:
         """Choose nodes for a job, or return None if it lacks room or should wait for its data."""
         reads, plan, self._held = self._catalog.reads(blocks), self._plan, None
         if not reads.bytes_on:
             return self._scheduler.place(shape)
 
-        def order(node: Node) -> tuple[object, ...]:
+        def order(node: ReplayNode) -> tuple[object, ...]:
             view = node.view
             return locfirst(reads, view, preference(view, self._grades.get(view.name, 0), False))
 

@@ -6,19 +6,19 @@ from msgspec.structs import replace
 
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.snapshot import NodeView, PodView, node_view
-from wattnap_sim.replay.cluster.hardware import Hardware, Meter
-from wattnap_sim.replay.cluster.shapes import Kind
+from wattnap_sim.replay.cluster.hardware import Hardware, TotalDraw
+from wattnap_sim.replay.cluster.shapes import NodeKind
 from wattnap_sim.replay.traces.trace import Machine
 
 
-class Node:
+class ReplayNode:
     """One replayed node: its machine, its hardware and its view for the core."""
 
     __slots__ = ("empty", "hardware", "index", "kind", "machine", "view", "wakes")
 
-    def __init__(self, index: int, machine: Machine, kind: Kind, meter: Meter) -> None:
+    def __init__(self, index: int, machine: Machine, kind: NodeKind, meter: TotalDraw) -> None:
         self.index, self.machine, self.kind = index, machine, kind
-        self.hardware = Hardware(machine.truth, meter if machine.pool else Meter())
+        self.hardware = Hardware(machine.truth, meter if machine.pool else TotalDraw())
         self.empty = node_view(
             machine.name,
             kind.allocatable,
@@ -35,27 +35,27 @@ class Node:
 class Cluster:
     """The replayed nodes, indexed by whether they are idle, partly used or closing."""
 
-    def __init__(self, kinds: Sequence[Kind], whole_nodes: bool) -> None:
+    def __init__(self, kinds: Sequence[NodeKind], whole_nodes: bool) -> None:
         self._whole_nodes = whole_nodes
-        self.meter = Meter()
+        self.meter = TotalDraw()
         """As in the operator, only the nodes of a pool count."""
         machines = ((machine, kind) for kind in kinds for machine in kind.machines)
-        self.nodes = [Node(index, *each, self.meter) for index, each in enumerate(machines)]
+        self.nodes = [ReplayNode(index, *each, self.meter) for index, each in enumerate(machines)]
         self.views: list[NodeView] = [node.view for node in self.nodes]
-        self.idle: dict[Kind, dict[Node, None]] = {kind: {} for kind in kinds}
+        self.idle: dict[NodeKind, dict[ReplayNode, None]] = {kind: {} for kind in kinds}
         """The nodes that are awake and empty, the one that became so last at the end."""
-        self.shared: dict[Node, None] = {}
+        self.shared: dict[ReplayNode, None] = {}
         """The nodes that have pods, and room for more."""
-        self.closing: set[Node] = set()
+        self.closing: set[ReplayNode] = set()
         """The nodes over a cap, whose pods are left to finish."""
-        self.closed: list[Node] = []
+        self.closed: list[ReplayNode] = []
         """Those of them that have just become empty."""
         self.busy = dict.fromkeys(kinds, 0)
         self.awake = len(self.nodes)
         for node in reversed(self.nodes):
             self.idle[node.kind][node] = None
 
-    def set_state(self, node: Node, state: DeviceState) -> None:
+    def set_state(self, node: ReplayNode, state: DeviceState) -> None:
         """Give a node a new device state, and update the indexes.
 
         The pods of a replay are never moved, so a node with any is only closed or reopened.
@@ -74,7 +74,7 @@ class Cluster:
             del idle[node]
         self.views[node.index] = node.view = node.empty = replace(node.empty, state=state)
 
-    def bind(self, nodes: Sequence[Node], pod: PodView, count: int) -> None:
+    def bind(self, nodes: Sequence[ReplayNode], pod: PodView, count: int) -> None:
         """Put `count` such pods on each of the nodes, which are of one kind and equally full."""
         first = nodes[0]
         if not first.view.pods:
@@ -84,7 +84,7 @@ class Cluster:
                 del idle[node]
         self._fill(nodes, first.view.pods + (pod,) * count)
 
-    def release(self, nodes: Sequence[Node], pod: PodView, count: int) -> None:
+    def release(self, nodes: Sequence[ReplayNode], pod: PodView, count: int) -> None:
         """Undo a `bind`."""
         kind = nodes[0].kind
         idle, views, shared = self.idle[kind], self.views, self.shared
@@ -104,7 +104,7 @@ class Cluster:
             views[node.index] = node.view = node.empty
             node.hardware.run_at(0)
 
-    def _fill(self, nodes: Sequence[Node], pods: tuple[PodView, ...]) -> None:
+    def _fill(self, nodes: Sequence[ReplayNode], pods: tuple[PodView, ...]) -> None:
         """What follows from the pods is worked out once, for a job may take a thousand nodes."""
         size, views = nodes[0].kind.allocatable, self.views
         like = node_view("", size, pods)

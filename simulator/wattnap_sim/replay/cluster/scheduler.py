@@ -13,12 +13,12 @@ from wattnap.core.model.policy import Policy
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.core.scheduling.score import preference, steered_grades
 from wattnap.core.scheduling.soft_taints import Steering, steer
-from wattnap_sim.replay.cluster.nodes import Cluster, Node
-from wattnap_sim.replay.cluster.shapes import Part, Shape
+from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
+from wattnap_sim.replay.cluster.shapes import JobShape, Part
 
-Seats = list[tuple[list[Node], int]]
+Seats = list[tuple[list[ReplayNode], int]]
 """Nodes of one kind that are equally full, and how many pods go on each."""
-Order = Callable[[Node], tuple[Any, ...]]
+Order = Callable[[ReplayNode], tuple[Any, ...]]
 
 
 class Scheduler:
@@ -37,7 +37,7 @@ class Scheduler:
         """Take note of a decision, and return when the steering could next change by itself."""
         return math.inf
 
-    def place(self, shape: Shape, order: Order | None = None) -> list[Seats] | None:
+    def place(self, shape: JobShape, order: Order | None = None) -> list[Seats] | None:
         """Choose the nodes for each part of a job, or return None if the awake ones lack room."""
         placed: list[Seats] = []
         for part in shape.parts:
@@ -54,7 +54,7 @@ class Scheduler:
                 placed.append(self._seat(part, shared, taken))
         return placed
 
-    def _room_on_shared(self, part: Part, taken: set[Node]) -> dict[Node, int]:
+    def _room_on_shared(self, part: Part, taken: set[ReplayNode]) -> dict[ReplayNode, int]:
         requests = part.needs.requests
         return {
             node: room
@@ -64,7 +64,7 @@ class Scheduler:
             and node not in taken
         }
 
-    def _seat(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> Seats:
+    def _seat(self, part: Part, shared: dict[ReplayNode, int], taken: set[ReplayNode]) -> Seats:
         if self._grades:
             return self._seat_by_grade(part, self._room(part, shared, taken))
         seats: Seats = []
@@ -83,7 +83,9 @@ class Scheduler:
                 return [*seats, ([last], left)]
         return seats
 
-    def _room(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> dict[Node, int]:
+    def _room(
+        self, part: Part, shared: dict[ReplayNode, int], taken: set[ReplayNode]
+    ) -> dict[ReplayNode, int]:
         return shared | {
             node: each
             for kind, each in part.homes.items()
@@ -91,14 +93,14 @@ class Scheduler:
             if node not in taken
         }
 
-    def _seat_by_grade(self, part: Part, room: dict[Node, int]) -> Seats:
+    def _seat_by_grade(self, part: Part, room: dict[ReplayNode, int]) -> Seats:
         grade = self._grades.get
         return _seat_in_order(
             part, room, lambda n: preference(n.view, grade(n.view.name, 0), False)
         )
 
 
-def _seat_in_order(part: Part, room: dict[Node, int], order: Order) -> Seats:
+def _seat_in_order(part: Part, room: dict[ReplayNode, int], order: Order) -> Seats:
     seats: Seats = []
     left = part.count
     for node in sorted(room, key=order):
@@ -125,12 +127,12 @@ class StockScheduler(Scheduler):
         self._steering = steer(snapshot, self._policy, plan, self._steering, now)
         return self._steering.requeue_time
 
-    def _seat(self, part: Part, shared: dict[Node, int], taken: set[Node]) -> Seats:
+    def _seat(self, part: Part, shared: dict[ReplayNode, int], taken: set[ReplayNode]) -> Seats:
         room, avoid = self._room(part, shared, taken), self._steering.avoid
         requests = dict(part.needs.requests)
-        counts: dict[Node, int] = {}
+        counts: dict[ReplayNode, int] = {}
 
-        def entry(node: Node) -> tuple[bool, float, float, Node]:
+        def entry(node: ReplayNode) -> tuple[bool, float, float, ReplayNode]:
             pods, view = counts.get(node, 0) + 1, node.view
             scored = [r for r in ("cpu", "memory") if view.allocatable.get(r)]
             left = sum(

@@ -13,7 +13,7 @@ _PODS_PER_NODE = 110
 
 
 @dataclass(eq=False)
-class Kind:
+class NodeKind:
     """Machines that no job and no scheduler can tell apart."""
 
     machines: list[Machine]
@@ -32,11 +32,11 @@ class Part(Struct, frozen=True):
 
     needs: Needs
     count: int
-    homes: dict[Kind, int]
+    homes: dict[NodeKind, int]
     """The kinds that take it, the preferred first, with how many pods a node holds."""
 
 
-class Shape(Struct, frozen=True):
+class JobShape(Struct, frozen=True):
     """A job cut into pods, with the number of nodes that they amount to."""
 
     parts: tuple[Part, ...]
@@ -52,11 +52,11 @@ class Shaper:
         self._whole_nodes = whole_nodes
         self.kinds = _kinds(machines, jobs, whole_nodes)
         self.resources = {r for kind in self.kinds for r, n in kind.allocatable.items() if n}
-        self._known: dict[Hashable, Shape | None] = {}
+        self._known: dict[Hashable, JobShape | None] = {}
         sizes = [kind.allocatable for kind in self.kinds]
         self._same_size = all(size == sizes[0] for size in sizes)
 
-    def shape(self, job: Job) -> Shape | None:
+    def shape(self, job: Job) -> JobShape | None:
         """Return the job cut into pods, or None if it is larger than the cluster."""
         key = (
             job.cpu_milli,
@@ -70,7 +70,7 @@ class Shaper:
             self._known[key] = self._cut(job)
         return self._known[key]
 
-    def _cut(self, job: Job) -> Shape | None:
+    def _cut(self, job: Job) -> JobShape | None:
         asked = {"cpu": job.cpu_milli, "memory": job.memory_bytes, GPU: job.gpu_milli}
         total = {r: n for r, n in asked.items() if n > 0 and r in self.resources}
         if job.pods:
@@ -82,7 +82,7 @@ class Shaper:
                     return shape
         return None
 
-    def _node_sized_pods(self, job: Job, total: Resources, nodes: float) -> Shape | None:
+    def _node_sized_pods(self, job: Job, total: Resources, nodes: float) -> JobShape | None:
         if self._whole_nodes or not self._same_size or nodes < 1 or nodes % 1 == 0:
             return self._equal_pods(job, total, math.ceil(nodes))
         full = {resource: round(amount / nodes) for resource, amount in total.items()}
@@ -92,9 +92,9 @@ class Shaper:
         parts = self._part(job, full, int(nodes)), self._part(job, rest, 1)
         if sum(len(kind.machines) for kind in parts[0].homes) < nodes:
             return None
-        return Shape(parts, nodes, _pool(parts[0]))
+        return JobShape(parts, nodes, _pool(parts[0]))
 
-    def _equal_pods(self, job: Job, total: Resources, count: int) -> Shape | None:
+    def _equal_pods(self, job: Job, total: Resources, count: int) -> JobShape | None:
         part = self._part(job, {r: math.ceil(n / count) for r, n in total.items()}, count)
         if sum(each * len(kind.machines) for kind, each in part.homes.items()) < count:
             return None
@@ -102,7 +102,9 @@ class Shaper:
         if self._whole_nodes and self._same_size:
             # Pods that all ask for the same are far less work for the core.
             part = self._part(job, size, count)
-        return Shape((part,), count * max(n / size[r] for r, n in part.needs.requests), _pool(part))
+        return JobShape(
+            (part,), count * max(n / size[r] for r, n in part.needs.requests), _pool(part)
+        )
 
     def _part(self, job: Job, requests: Resources, count: int) -> Part:
         wanted = tuple((r, n) for r, n in {**requests, "pods": 1}.items() if n > 0)
@@ -114,19 +116,19 @@ def _pool(part: Part) -> str:
     return next((kind.machines[0].pool for kind in part.homes if kind.machines[0].pool), "")
 
 
-def _kinds(machines: Sequence[Machine], jobs: Sequence[Job], whole_nodes: bool) -> list[Kind]:
+def _kinds(machines: Sequence[Machine], jobs: Sequence[Job], whole_nodes: bool) -> list[NodeKind]:
     """In the order in which the extender uses empty nodes: those always on, then the smallest."""
     choices = [Needs((), node_affinity=each) for each in {job.affinity for job in jobs} if each]
-    kinds: dict[Hashable, Kind] = {}
+    kinds: dict[Hashable, NodeKind] = {}
     for m in machines:
         allocatable = {"pods": _PODS_PER_NODE, **m.allocatable}
         if whole_nodes:
             allocatable["pods"] = 1
         suits = tuple(needs.suits(m.name, m.labels, ()) for needs in choices)
         key = frozenset(allocatable.items()), m.profile, m.actual, m.taints, m.pool, suits
-        kinds.setdefault(key, Kind([], allocatable)).machines.append(m)
+        kinds.setdefault(key, NodeKind([], allocatable)).machines.append(m)
 
-    def preference(kind: Kind) -> tuple[float, ...]:
+    def preference(kind: NodeKind) -> tuple[float, ...]:
         first = kind.machines[0]
         sizes = (kind.allocatable.get(resource, 0) for resource in (GPU, "cpu", "memory"))
         return bool(first.pool), *sizes

@@ -9,7 +9,7 @@ from wattnap.core.lifecycle.equipment import step_equipment
 from wattnap.core.lifecycle.state_machine import Observation
 from wattnap.core.model.dependency_graph import Equipment, wire
 from wattnap.core.model.plan import Order
-from wattnap_sim.replay.cluster.hardware import Hardware, Meter
+from wattnap_sim.replay.cluster.hardware import Hardware, TotalDraw
 from wattnap_sim.replay.cluster.timeline import Timeline
 
 
@@ -25,7 +25,7 @@ class Switches:
         self.views = list(equipment)
         self.wiring = wire(depends_on)
         self.timeline = Timeline()
-        self._meter = Meter()
+        self._meter = TotalDraw()
         self._hardware = [Hardware(each.profile, self._meter) for each in equipment]
         self._due = [math.inf] * len(equipment)
 

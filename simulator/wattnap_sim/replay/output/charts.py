@@ -16,7 +16,7 @@ _LINE_PIXELS = 12
 
 
 @dataclass(frozen=True)
-class Point:
+class ChartPoint:
     """A labelled dot of a scatter chart, with its CSS class."""
 
     label: str
@@ -80,7 +80,7 @@ def over_time(
     return plot
 
 
-def trade_off(title: str, points: Sequence[Point], ideal: float) -> Chart:
+def trade_off(title: str, points: Sequence[ChartPoint], ideal: float) -> Chart:
     """Draw the policies as dots, a line through their Pareto front, and the ideal."""
     xs, ys = [point.x for point in points], [ideal, *(point.y for point in points)]
     x_ticks, margin = round_ticks(min(0, *xs), max(1, *xs), 7), (max(ys) - min(ys)) / 20
@@ -89,7 +89,7 @@ def trade_off(title: str, points: Sequence[Point], ideal: float) -> Chart:
     plot.rule(ideal, "ideal")
     plot.text(_LEFT + 4, plot.y(ideal) + 14, "ideal, with hindsight", "tick")
 
-    front: list[Point] = []
+    front: list[ChartPoint] = []
     for point in sorted(points, key=lambda point: (point.x, point.y)):
         if not front or point.y < front[-1].y:
             front.append(point)

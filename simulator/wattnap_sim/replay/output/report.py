@@ -5,9 +5,16 @@ from dataclasses import dataclass
 
 from wattnap.html_page import render_page
 from wattnap_sim.replay.cluster.timeline import Timeline
-from wattnap_sim.replay.comparison import HEADINGS, Comparison, Entry
+from wattnap_sim.replay.comparison import HEADINGS, Comparison, PolicyResult
 from wattnap_sim.replay.gains import GAIN_HEADINGS
-from wattnap_sim.replay.output.charts import Chart, Point, Ticks, over_time, round_ticks, trade_off
+from wattnap_sim.replay.output.charts import (
+    Chart,
+    ChartPoint,
+    Ticks,
+    over_time,
+    round_ticks,
+    trade_off,
+)
 
 _SAMPLES = 700
 _TICK_SECONDS = (
@@ -35,7 +42,7 @@ def report_html(comparison: Comparison) -> str:
     saved_kwh = always_on.energy_kwh - best.outcome.energy_kwh
     node_days = comparison.days * len(comparison.scenario.machines)
     points = [
-        Point(
+        ChartPoint(
             e.candidate.name,
             e.added_wait_seconds,
             e.outcome.energy_kwh,
@@ -70,7 +77,7 @@ def report_html(comparison: Comparison) -> str:
     )
 
 
-def _gain_figures(best: Entry) -> Iterator[tuple[str, str]]:
+def _gain_figures(best: PolicyResult) -> Iterator[tuple[str, str]]:
     for gain in best.gains:
         if gain.schedule:
             saved = gain.always_on - gain.total

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from wattnap_sim.replay.traces.cells import number, size_bytes, whole
-from wattnap_sim.replay.traces.source import Source
-from wattnap_sim.replay.traces.table import Table
+from wattnap_sim.replay.traces.source import TraceFile
+from wattnap_sim.replay.traces.table import TraceTable
 from wattnap_sim.replay.traces.trace import GPU, GPU_MODEL, MAX_NODES, Machine
 
 _NAME = ("name", "sn", "node")
@@ -14,9 +14,9 @@ def _is_header(names: Collection[str]) -> bool:
     return any(name in names for name in _NAME) and ("cpus" in names or "cpumilli" in names)
 
 
-def read_node_list(source: Source) -> tuple[Machine, ...]:
+def read_node_list(source: TraceFile) -> tuple[Machine, ...]:
     """Read a machine from each row of a table of nodes."""
-    table = Table(source, _is_header)
+    table = TraceTable(source, _is_header)
     name, gpus = table.column(*_NAME), table.column("gpus", "gpu")
     cpus, cpu_milli, memory, mib, model = map(
         table.column, ("cpus", "cpumilli", "memory", "memorymib", "model")

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from wattnap_sim.replay.traces.formats import alibaba, plain, recording, sacct, swf
 from wattnap_sim.replay.traces.node_list import read_node_list
-from wattnap_sim.replay.traces.source import Source
+from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.trace import Trace
 
 _FORMATS = (recording, sacct, alibaba, plain, swf)
 _HEAD_LINES = 200
 
 
-def read_trace(file: Path | Source) -> Trace:
+def read_trace(file: Path | TraceFile) -> Trace:
     """Read a job log in any known format, or raise BadInputError."""
-    source = file if isinstance(file, Source) else Source(file)
+    source = file if isinstance(file, TraceFile) else TraceFile(file)
     with contextlib.closing(source.lines()) as lines:
         head = [line for _, line in itertools.islice(lines, _HEAD_LINES)]
     if not any(map(str.strip, head)):
@@ -26,7 +26,7 @@ def read_trace(file: Path | Source) -> Trace:
             if not trace.jobs:
                 raise source.error(None, f"has no job to replay{reasons(trace)}")
             if source.node_list:
-                trace.machines = read_node_list(Source(source.node_list))
+                trace.machines = read_node_list(TraceFile(source.node_list))
             return trace
     raise source.error(
         None,

@@ -16,7 +16,7 @@ MAX_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
-class Source:
+class TraceFile:
     """A trace file, with the user's hints for reading it, such as its time zone."""
 
     path: Path

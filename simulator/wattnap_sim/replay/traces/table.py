@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from wattnap_sim.replay.traces.source import Source
+from wattnap_sim.replay.traces.source import TraceFile
 
 T = TypeVar("T")
 IsHeader = Callable[[Collection[str]], bool]
@@ -41,10 +41,10 @@ def has_header(head: Sequence[str], is_header: IsHeader) -> bool:
     return any(separator_of(line, is_header) for line in head)
 
 
-class Table:
+class TraceTable:
     """A cursor over a table's rows, which skips titles above the header and empty rows."""
 
-    def __init__(self, source: Source, is_header: IsHeader) -> None:
+    def __init__(self, source: TraceFile, is_header: IsHeader) -> None:
         self.source = source
         self.line = 0
         self._texts = self._counted()

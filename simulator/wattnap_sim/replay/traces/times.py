@@ -7,7 +7,7 @@ from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from wattnap_sim.replay.traces.cells import number
-from wattnap_sim.replay.traces.source import Source
+from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.trace import Trace
 
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d)(?![\d/.-])")
@@ -21,7 +21,7 @@ _DEFAULTS = datetime.fromisoformat("2001-01-01"), datetime.fromisoformat("2004-0
 class Times:
     """Parses a table's times, and remembers which spellings it has met."""
 
-    def __init__(self, source: Source, decimal_point: bool = True) -> None:
+    def __init__(self, source: TraceFile, decimal_point: bool = True) -> None:
         self._source, self._decimal_point = source, decimal_point
         self._zone = ZoneInfo(source.time_zone or "UTC")
         self._dated: bool | None = None

@@ -22,7 +22,7 @@ from wattnap_sim.studies.archive import (
     choose_logs,
     policy_for,
 )
-from wattnap_sim.studies.benchmarks.hindsight import Hindsight, Job
+from wattnap_sim.studies.benchmarks.hindsight import Hindsight, HindsightJob
 from wattnap_sim.studies.result import Result, Target
 
 _PRICES = "Gro_handelspreise_202401010000_202501010000_Stunde.csv"
@@ -104,7 +104,7 @@ def measure(scenario: Scenario, slack_seconds: float, seed: int) -> dict[str, fl
     flexible = replace(scenario.settings, slack_seconds=slack_seconds)
     plain, deferred = replay(scenario, policy), replay(replace(scenario, settings=flexible), policy)
 
-    jobs = [Job(task.arrival, task.run_seconds, task.shape.nodes) for task in tasks]
+    jobs = [HindsightJob(task.arrival, task.run_seconds, task.shape.nodes) for task in tasks]
     hindsight = Hindsight(jobs, nodes, slack_seconds, prices)
     waits = baseline(scenario).always_on.waits
     at_once = [job.arrival + wait for job, wait in zip(jobs, waits, strict=True)]

@@ -26,7 +26,7 @@ _SEARCH_ROUNDS = 12
 _MOST_LIFTED = 10
 
 
-class Job(NamedTuple):
+class HindsightJob(NamedTuple):
     """A job as the hindsight planner sees it: an arrival, a run time and a size."""
 
     arrival: float
@@ -37,7 +37,9 @@ class Job(NamedTuple):
 class Hindsight:
     """The problem of starting jobs within their slack at the least cost, on limited nodes."""
 
-    def __init__(self, jobs: Sequence[Job], nodes: int, slack: float, prices: Signal) -> None:
+    def __init__(
+        self, jobs: Sequence[HindsightJob], nodes: int, slack: float, prices: Signal
+    ) -> None:
         """The jobs are in order of arrival, and the prices cover all that they could reach."""
         self._jobs, self._nodes, self._slack, self._signal = jobs, nodes, slack, prices
         self._arrivals, self._seconds, self._sizes = np.array(jobs).T
@@ -83,9 +85,9 @@ class Hindsight:
         From the best greedy plan, a local search lifts a few neighbours at a time, and puts them
         back in another order if that is cheaper.
         """
-        drafts = (self._draft(*each) for each in product(_RENT_SHARES, _HASTES))
+        greedy_plans = (self._greedy_plan(*each) for each in product(_RENT_SHARES, _HASTES))
         runs = self._runs(self._outlook, Room(self._nodes))
-        for run, start in zip(runs, min(drafts, key=self.cost), strict=True):
+        for run, start in zip(runs, min(greedy_plans, key=self.cost), strict=True):
             run.move(start)
         chance = random.Random(seed)
         for _ in range(_SEARCH_ROUNDS):
@@ -94,7 +96,7 @@ class Hindsight:
                     self._improve(run, runs, chance)
         return [run.start or 0 for run in runs]
 
-    def _draft(self, rent_share: float, haste: float) -> list[float]:
+    def _greedy_plan(self, rent_share: float, haste: float) -> list[float]:
         """Haste makes later hours look dearer: on a full machine, a late job makes others late."""
         edges, signal = self._outlook.edges, self._signal
         slope = haste * np.std(self._prices) * (self._edges[:-1] - edges[0]) / self._slack

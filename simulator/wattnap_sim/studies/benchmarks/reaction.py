@@ -36,7 +36,7 @@ _POLICY = {"sleep": {"strategy": "Timeout", "idleTimeout": "5s", "minAwakeTime":
 
 
 @dataclass(frozen=True)
-class Trial:
+class ReactionTimes:
     """When one pod was created and marked unschedulable, and when the BMC was asked.
 
     The times are seconds since the epoch.
@@ -65,7 +65,7 @@ class _Bench:
 
     async def run(
         self, nodes: Sequence[str], trials: int, progress: harness.Progress
-    ) -> tuple[list[Trial], list[Trial]]:
+    ) -> tuple[list[ReactionTimes], list[ReactionTimes]]:
         busy = nodes[: len(nodes) // 2]
         sleepers = len(nodes) - len(busy)
         await self._client.request("DELETE", f"{harness.DEVICES}/{_SPARE.name}")
@@ -112,15 +112,15 @@ class _Bench:
         except TimeoutError:
             raise WattnapError(f"pod {name} was never marked unschedulable") from None
 
-    async def _try_operator(self, name: str) -> Trial:
+    async def _try_operator(self, name: str) -> ReactionTimes:
         created_at, marked_at = await self._submit(name, {LAB_LABEL: "true"})
         await harness.wait_until(
             lambda: self._pods.items[f"default/{name}"].status.phase == "Running",
             f"the operator to wake a node for pod {name}",
         )
-        return Trial(created_at, marked_at, await self._power_on_since(created_at))
+        return ReactionTimes(created_at, marked_at, await self._power_on_since(created_at))
 
-    async def _try_baseline(self, name: str) -> Trial:
+    async def _try_baseline(self, name: str) -> ReactionTimes:
         await asyncio.to_thread(self._lab.press_power, _SPARE.name, False, hard=True)
         # No node has this label, so the operator has nothing to wake.
         created_at, marked_at = await self._submit(name, {LAB_LABEL: "none"})
@@ -130,7 +130,7 @@ class _Bench:
         except aiohttp.ClientError as error:
             raise WattnapError(f"the baseline's request failed: {error}") from error
         await self._delete(f"{harness.PODS}/{name}")
-        return Trial(created_at, marked_at, await self._power_on_since(created_at))
+        return ReactionTimes(created_at, marked_at, await self._power_on_since(created_at))
 
     async def _power_on_since(self, start: float) -> float:
         """When a BMC received the one request of this trial, by the BMC's own log."""
@@ -144,7 +144,7 @@ class _Bench:
 
 async def _measure(
     lab: Lab, nodes: Sequence[str], trials: int, seed: int, progress: harness.Progress
-) -> tuple[list[Trial], list[Trial]]:
+) -> tuple[list[ReactionTimes], list[ReactionTimes]]:
     headers = {"Authorization": harness.bmc_credentials(lab).basic}
     async with (
         connect(lab.kubeconfig) as client,

@@ -44,18 +44,18 @@ _ASSUMPTIONS = (
 
 
 @dataclass(frozen=True)
-class Run:
+class PlacementRun:
     """The makespan and the energy of one run of the paper's tasks."""
 
     seconds: float
     joules: float
 
 
-_Runs = dict[Placement, Run]
+_Runs = dict[Placement, PlacementRun]
 _PUBLISHED = {
-    Placement.RANDOM: Run(2336, 6_041_436),
-    Placement.ENERGY: Run(2321, 4_528_547),
-    Placement.PERFORMANCE: Run(2228, 5_618_175),
+    Placement.RANDOM: PlacementRun(2336, 6_041_436),
+    Placement.ENERGY: PlacementRun(2321, 4_528_547),
+    Placement.PERFORMANCE: PlacementRun(2228, 5_618_175),
 }
 
 
@@ -75,7 +75,7 @@ def paper_machines(draw: random.Random) -> list[Machine]:
     ]
 
 
-def run_once(placement: Placement, rate: float, sleeps: bool, draw: random.Random) -> Run:
+def run_once(placement: Placement, rate: float, sleeps: bool, draw: random.Random) -> PlacementRun:
     """Replay the paper's tasks at one arrival rate under one placement."""
     times = [0.0] * _CORES + [(number + 1) / rate for number in range(9 * _CORES)]
     jobs = [Job(time, time, _TASK_SECONDS, 1000, pods=1) for time in times]
@@ -88,7 +88,7 @@ def run_once(placement: Placement, rate: float, sleeps: bool, draw: random.Rando
 
     sleep = Sleep(Strategy.TIMEOUT if sleeps else Strategy.NEVER)
     outcome = replay(scenario, PoolPolicy(sleep, placement=placement), watch)
-    return Run(ends[-1], outcome.timeline.kwh(0, ends[-1]) * JOULES_PER_KWH)
+    return PlacementRun(ends[-1], outcome.timeline.kwh(0, ends[-1]) * JOULES_PER_KWH)
 
 
 def _compare(rate: float, sleeps: bool, seed: int) -> _Runs:
@@ -97,7 +97,7 @@ def _compare(rate: float, sleeps: bool, seed: int) -> _Runs:
         draw, count = random.Random(seed), _RANDOM_ORDERS if placement is Placement.RANDOM else 1
         each = [run_once(placement, rate, sleeps, draw) for _ in range(count)]
         seconds = statistics.fmean(run.seconds for run in each)
-        runs[placement] = Run(seconds, statistics.fmean(run.joules for run in each))
+        runs[placement] = PlacementRun(seconds, statistics.fmean(run.joules for run in each))
     return runs
 
 

@@ -17,7 +17,7 @@ from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.errors import BadInputError
 from wattnap_sdk import KMeans, PageRank, Watts, errors
 from wattnap_sim.studies.papers.reuse_data import clouds, find_public, random_links, read_letters
-from wattnap_sim.studies.papers.reuse_trials import Race, Trial, compare, fit_both, race
+from wattnap_sim.studies.papers.reuse_trials import Race, ReuseComparison, compare, fit_both, race
 from wattnap_sim.studies.result import Result, Target
 
 _POINTS, _DIMENSIONS, _CLUSTERS, _POINT_BLOCKS, _KMEANS_ROUNDS = 530_000, 60, 40, 15, 20
@@ -54,7 +54,7 @@ _CREDIT = (
 )
 
 # The stem of a row's figures, its label and its runs.
-_Row = tuple[str, str, Trial]
+_Row = tuple[str, str, ReuseComparison]
 
 
 def run_reuse(
@@ -197,7 +197,7 @@ def _summarise(
     )
 
 
-def _saved_on_servers(trial: Trial) -> float:
+def _saved_on_servers(trial: ReuseComparison) -> float:
     """Spared time is idle, less what the longest idle spell would gain by a real sleep."""
     energy = trial.energy(_SERVER)
     spared_seconds = trial.exact.cpu_seconds - trial.reusing.cpu_seconds

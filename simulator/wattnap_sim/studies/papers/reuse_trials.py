@@ -18,7 +18,7 @@ from wattnap_sdk.reuse.report import Energy
 
 
 @dataclass(frozen=True)
-class Trial:
+class ReuseComparison:
     """A run with reuse, beside an exact one."""
 
     exact: ReuseReport
@@ -57,14 +57,14 @@ def fit_both(model: Any, data: Any, repeats: int) -> tuple[Any, Any]:
     return exact, reusing
 
 
-def compare(exact: Any, reusing: Any) -> Trial:
+def compare(exact: Any, reusing: Any) -> ReuseComparison:
     """Pair the reports of two fits with the largest relative error of the reusing one."""
     if isinstance(exact, PageRank):
         errors = np.abs(reusing.ranks_ - exact.ranks_) / exact.ranks_
     else:
         shifts = np.linalg.norm(reusing.cluster_centers_ - exact.cluster_centers_, axis=1)
         errors = shifts / pdist(exact.cluster_centers_).mean()
-    return Trial(exact.report_, reusing.report_, float(errors.max()))
+    return ReuseComparison(exact.report_, reusing.report_, float(errors.max()))
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ _ASSUMPTIONS = (
 
 
 @dataclass(frozen=True)
-class Run:
+class GameResult:
     """The energy, the lateness and the wakes of one game."""
 
     kwh: float
@@ -73,7 +73,7 @@ def draw_positions(seed: int) -> list[float]:
     return tasks
 
 
-def play(positions: Sequence[float], way: str, delay_seconds: float | None = None) -> Run:
+def play(positions: Sequence[float], way: str, delay_seconds: float | None = None) -> GameResult:
     """Play one game on a simulated rack, booking nodes in the given way."""
     rack = Rack(PoolPolicy(Sleep(idle_seconds=delay_seconds), min_awake=1))
     needs = [math.ceil(tasks / _TASKS_A_NODE) for tasks in positions]
@@ -103,7 +103,7 @@ def play(positions: Sequence[float], way: str, delay_seconds: float | None = Non
         took.append(now - began)
         late.append(max(now - arrival - PERIOD_SECONDS, 0))
     end = rest(now, _BEGIN + len(positions) * PERIOD_SECONDS)
-    return Run(rack.kwh(_BEGIN, end), late, took, rack.wakes)
+    return GameResult(rack.kwh(_BEGIN, end), late, took, rack.wakes)
 
 
 def _search(
@@ -133,7 +133,7 @@ def run_search(seed: int, games: int, say: Callable[[str], object]) -> Result:
     figures: dict[str, float] = {}
     table = [("", "kWh", "Saved", "Range", "Paper", "Overran", "Missed", "Mean lateness")]
 
-    def add(way: str, suffix: str, label: str, runs: Sequence[Run]) -> None:
+    def add(way: str, suffix: str, label: str, runs: Sequence[GameResult]) -> None:
         saved = [100 * (1 - run.kwh / on.kwh) for run, on in zip(runs, const, strict=True)]
         late = [seconds for run in runs for seconds in run.late_seconds]
         took = [seconds for run in runs for seconds in run.search_seconds]

@@ -13,7 +13,7 @@ from wattnap.core.model.snapshot import Booking, PodView, Snapshot
 from wattnap.core.reasons import Reason, Why
 from wattnap_sim.replay.cluster.devices import Devices
 from wattnap_sim.replay.cluster.nodes import Cluster
-from wattnap_sim.replay.cluster.shapes import Kind
+from wattnap_sim.replay.cluster.shapes import NodeKind
 from wattnap_sim.replay.cluster.switches import Switches
 from wattnap_sim.replay.cluster.timeline import Timeline
 from wattnap_sim.replay.traces.trace import POOL, Machine
@@ -49,7 +49,7 @@ class Rack:
             [Equipment(name, DeviceState(), SWITCH, delay_seconds=0) for name in names], links
         )
         self._policy = {POOL: policy}
-        self._cluster = Cluster([Kind(machines, _SIZE)], whole_nodes=True)
+        self._cluster = Cluster([NodeKind(machines, _SIZE)], whole_nodes=True)
         self._devices = Devices(self._cluster, self._policy, math.inf)
         self._memory, self._timeline = Memory(), Timeline()
         self._assigned: tuple[str, ...] = ()

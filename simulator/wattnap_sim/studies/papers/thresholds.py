@@ -16,7 +16,7 @@ from wattnap.core.scaledown.over_cap import candidates
 from wattnap_sim.replay.cluster.timeline import Timeline
 from wattnap_sim.replay.engine import replay
 from wattnap_sim.replay.scenario import Settings, prepare
-from wattnap_sim.replay.signals import Series
+from wattnap_sim.replay.signals import PublishedSignal
 from wattnap_sim.replay.traces.trace import Job, Trace
 from wattnap_sim.studies.papers.placement import paper_machines
 from wattnap_sim.studies.result import Result
@@ -61,7 +61,7 @@ _NOTES = (
 )
 
 
-class _Readings(Series):
+class _Readings(PublishedSignal):
     def known(self, now: float) -> tuple[Signal, float]:
         whole, read_at = self.whole, now - now % _READ_EVERY_SECONDS
         due, value = read_at + _READ_EVERY_SECONDS, whole.at(read_at)
@@ -90,12 +90,12 @@ class Story:
         return self.timeline.means(self.timeline.watts, since_minute * 60, until_minute * 60, 1)[0]
 
 
-def _series() -> dict[str, Series]:
+def _series() -> dict[str, PublishedSignal]:
     costs = ((_BEGIN, 3600, 1.0), (3600, 7200, 0.8), (7200, math.inf, 0.5))
     heat = ((_BEGIN, 9600, 23.0), (9600, 14400, 27.0), (14400, math.inf, 23.0))
     editions = [(start - _NOTICE_SECONDS, end) for start, end, _ in costs]
     return {
-        "cost": Series(Signal.of(SignalKind.PRICE, "ratio", costs), editions),
+        "cost": PublishedSignal(Signal.of(SignalKind.PRICE, "ratio", costs), editions),
         "inlet": _Readings(Signal.of(SignalKind.TEMPERATURE, "Celsius", heat)),
     }
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from wattnap.core.model.constraints import Alternatives, Requirement
 from wattnap_sim.replay.traces.cells import whole
 from wattnap_sim.replay.traces.node_list import read_node_list
-from wattnap_sim.replay.traces.source import Source
-from wattnap_sim.replay.traces.table import Table, has_header
+from wattnap_sim.replay.traces.source import TraceFile
+from wattnap_sim.replay.traces.table import TraceTable, has_header
 from wattnap_sim.replay.traces.trace import GPU_MODEL, Job, Trace
 
 _NEEDED = ("creationtime", "scheduledtime", "deletiontime", "cpumilli", "memorymib", "numgpu")
@@ -25,10 +25,10 @@ def recognises(head: Sequence[str]) -> bool:
     return has_header(head, _is_header)
 
 
-def read(source: Source) -> Trace:
+def read(source: TraceFile) -> Trace:
     """Read the pods as jobs, and the nodes from Alibaba's node list if it lies beside the file."""
     trace = Trace(source.path.name, "Alibaba", time_zone=source.time_zone or "UTC", dated=False)
-    table = Table(source, _is_header)
+    table = TraceTable(source, _is_header)
     columns = [table.column(name) for name in (*_NEEDED, "gpumilli")]
     models = table.column("gpuspec")
     for _ in table:
@@ -49,7 +49,7 @@ def read(source: Source) -> Trace:
         trace.add(job)
     trace.skipped.update(["not a row"] * table.remarks)
     if not source.node_list and (beside := source.path.with_name(_NODE_LIST)).is_file():
-        trace.machines = read_node_list(Source(beside))
+        trace.machines = read_node_list(TraceFile(beside))
         trace.notes.append(f"The nodes are those of {_NODE_LIST}.")
     return trace
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from wattnap_sim.replay.traces.cells import duration_seconds, number, size_bytes, whole
-from wattnap_sim.replay.traces.source import Source
-from wattnap_sim.replay.traces.table import Table, has_header
+from wattnap_sim.replay.traces.source import TraceFile
+from wattnap_sim.replay.traces.table import TraceTable, has_header
 from wattnap_sim.replay.traces.times import Times
 from wattnap_sim.replay.traces.trace import Job, Trace
 
@@ -27,9 +27,9 @@ def recognises(head: Sequence[str]) -> bool:
     return has_header(head, _is_header)
 
 
-def read(source: Source) -> Trace:
+def read(source: TraceFile) -> Trace:
     """Read one job from each row of the CSV."""
-    trace, table = Trace(source.path.name, "CSV"), Table(source, _is_header)
+    trace, table = Trace(source.path.name, "CSV"), TraceTable(source, _is_header)
     for choices in (_SUBMIT + _START, _DURATION + _END, _CPUS):
         if table.column(*choices) is None:
             raise source.error(table.line, f"the header has no column named {choices[0]}")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from wattnap_sim.replay.traces import entries
-from wattnap_sim.replay.traces.source import Source
+from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.trace import GPU, MAX_NODES, POOL, Job, Machine, Trace
 
 
@@ -50,7 +50,7 @@ class _Pods:
         self._trace.add(job)
 
 
-def read(source: Source) -> Trace:
+def read(source: TraceFile) -> Trace:
     """Read the recorded pods as jobs, and the recorded nodes as machines."""
     trace = Trace(source.path.name, "recording", time_zone=source.time_zone or "UTC")
     pods = _Pods(trace)
@@ -89,7 +89,7 @@ def _machine(node: entries.Node, daemons: dict[str, entries.Amounts]) -> Machine
     return Machine(node.name, dict(+room), labels=node.labels, taints=node.taints, pool=pool)
 
 
-def _entries(source: Source, trace: Trace) -> Iterator[entries.Entry]:
+def _entries(source: TraceFile, trace: Trace) -> Iterator[entries.Entry]:
     decoder = msgspec.json.Decoder(entries.Entry)
     lines = ((number, line) for number, line in source.lines() if line.strip())
     number, line = next(lines)

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Collection, Sequence
 
 from wattnap_sim.replay.traces.cells import clock_seconds, number, size_bytes, whole
-from wattnap_sim.replay.traces.source import Source
-from wattnap_sim.replay.traces.table import Table, has_header
+from wattnap_sim.replay.traces.source import TraceFile
+from wattnap_sim.replay.traces.table import TraceTable, has_header
 from wattnap_sim.replay.traces.times import Times
 from wattnap_sim.replay.traces.trace import Job, Trace
 
@@ -30,9 +30,13 @@ def recognises(head: Sequence[str]) -> bool:
     return has_header(head, _is_header)
 
 
-def read(source: Source) -> Trace:
+def read(source: TraceFile) -> Trace:
     """Read one job from each allocation that sacct lists."""
-    trace, table, times = Trace(source.path.name, "sacct"), Table(source, _is_header), Times(source)
+    trace, table, times = (
+        Trace(source.path.name, "sacct"),
+        TraceTable(source, _is_header),
+        Times(source),
+    )
     needed = {
         "Start": ("start",),
         "Elapsed": ("elapsed", "elapsedraw", "end"),

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from zoneinfo import available_timezones
 
-from wattnap_sim.replay.traces.source import Source
+from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.trace import Job, Trace
 
 _FIELDS = 18
@@ -23,7 +23,7 @@ def recognises(head: Sequence[str]) -> bool:
     return any(_ROW.match(line) or re.match(r";\s*(Version|MaxProcs):", line) for line in head)
 
 
-def read(source: Source) -> Trace:
+def read(source: TraceFile) -> Trace:
     """Read the jobs, and the machine's size and time zone from the header."""
     trace = Trace(source.path.name, "SWF")
     header: dict[str, str] = {}
@@ -45,7 +45,7 @@ def read(source: Source) -> Trace:
     return trace
 
 
-def _numbers(source: Source, line: int, fields: list[str]) -> list[float]:
+def _numbers(source: TraceFile, line: int, fields: list[str]) -> list[float]:
     if len(fields) != _FIELDS:
         raise source.error(line, f"has {len(fields)} fields; a job in SWF has {_FIELDS}")
     numbers = []

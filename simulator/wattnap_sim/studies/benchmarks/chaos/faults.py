@@ -31,7 +31,7 @@ _OF_HARDWARE: dict[str, dict[str, object]] = {
 }
 
 
-class Saboteur:
+class FaultInjector:
     """Injects the faults in a shuffled order, so that even a short run has many kinds."""
 
     def __init__(self, lab: Lab, nodes: list[str], rng: random.Random) -> None:

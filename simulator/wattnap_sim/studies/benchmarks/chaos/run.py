@@ -11,7 +11,7 @@ from collections.abc import Callable
 from wattnap.kube.client.rest import ApiError, connect
 from wattnap_sim.lab.lab import Lab, MachineSpec, State
 from wattnap_sim.lab.nodes.manifests import GROUP
-from wattnap_sim.studies.benchmarks.chaos.faults import Saboteur
+from wattnap_sim.studies.benchmarks.chaos.faults import FaultInjector
 from wattnap_sim.studies.benchmarks.chaos.load import LOOK_SECONDS, Load
 from wattnap_sim.studies.harness import DEVICES, Progress, enforce, temporary_lab
 from wattnap_sim.studies.result import Result, Target
@@ -67,14 +67,14 @@ def _run(faults: int, seed: int, progress: Progress) -> tuple[Counter[str], Coun
         load = Load(lab, random.Random(f"load {seed}"))
         _settled(load.unfinished)
         asyncio.run(_manage(lab))
-        saboteur = Saboteur(lab, [machine.name for machine in machines], random.Random(seed))
+        injector = FaultInjector(lab, [machine.name for machine in machines], random.Random(seed))
         progress(f"Seed {seed}: {faults} faults")
         try:
             with load.running():
-                while saboteur.done.total() < faults:
-                    saboteur.strike()
+                while injector.done.total() < faults:
+                    injector.strike()
         finally:
-            saboteur.repair(math.inf)
+            injector.repair(math.inf)
         progress("Waiting for every pod and node")
         found = Counter(podsThatNeverRan=_settled(load.unfinished), budgetBreaches=load.breaches)
         lab.api("DELETE", f"{GROUP}/powerpools/lab")
@@ -88,7 +88,7 @@ def _run(faults: int, seed: int, progress: Progress) -> tuple[Counter[str], Coun
             log.read_text().count('"subresource":"eviction"')
             for log in lab.dir.glob("logs/audit*.log")
         )
-        return saboteur.done, found
+        return injector.done, found
 
 
 def run_chaos(faults: int, seeds: int, seed: int, progress: Progress) -> Result:

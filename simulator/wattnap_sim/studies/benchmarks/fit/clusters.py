@@ -56,7 +56,7 @@ def claim_spec(storage_class: str | None, gib: int = 1, mode: str = ONCE, **more
 
 
 @dataclass
-class Site:
+class GeneratedCluster:
     """One generated cluster."""
 
     name: str
@@ -88,9 +88,9 @@ class Site:
         self.add(f"{api}/namespaces/{self.namespaces[0]}/{plural}", name, None, **body)
 
 
-def random_site(rng: random.Random, name: str, minor: int) -> Site:
+def random_site(rng: random.Random, name: str, minor: int) -> GeneratedCluster:
     """Generate a cluster's labels, taints, volumes and, from Kubernetes 1.34, devices."""
-    site = Site(name, minor, {node: _node_patch(rng) for node in NODES})
+    site = GeneratedCluster(name, minor, {node: _node_patch(rng) for node in NODES})
     for namespace in site.namespaces:
         site.add("/api/v1/namespaces", namespace, {"tier": rng.choice(("gold", "iron"))})
     overhead = {"podFixed": {"cpu": "700m", "memory": "1Gi"}}
@@ -114,7 +114,7 @@ def _node_patch(rng: random.Random) -> Json:
     return {"metadata": {"labels": labels}, "spec": spec}
 
 
-def _add_drivers(rng: random.Random, site: Site) -> None:
+def _add_drivers(rng: random.Random, site: GeneratedCluster) -> None:
     """The driver `san` has attach limits, and `lvm` reports its capacity."""
     san, lvm = site.named("san"), site.named("lvm")
     site.add(f"{STORAGE_API}/csidrivers", san, spec={})
@@ -144,7 +144,7 @@ def _add_drivers(rng: random.Random, site: Site) -> None:
         )
 
 
-def _volume(site: Site, name: str, gib: int, mode: str, place: Json | None) -> Json:
+def _volume(site: GeneratedCluster, name: str, gib: int, mode: str, place: Json | None) -> Json:
     return {
         "capacity": {"storage": f"{gib}Gi"},
         "accessModes": [mode],
@@ -153,7 +153,7 @@ def _volume(site: Site, name: str, gib: int, mode: str, place: Json | None) -> J
     }
 
 
-def _add_bound_claims(rng: random.Random, site: Site) -> None:
+def _add_bound_claims(rng: random.Random, site: GeneratedCluster) -> None:
     for number in range(14):
         name, mode = site.named(f"bound-{number}"), (ONCE, MANY, ONE_POD)[number % 3]
         place = in_values(ZONE, *rng.sample(ZONES, 2)) if rng.random() < 0.25 else None
@@ -172,7 +172,7 @@ def _add_bound_claims(rng: random.Random, site: Site) -> None:
         site.add(ATTACHMENTS, name, spec=spec | {"source": {"persistentVolumeName": name}})
 
 
-def _add_unbound_claims(rng: random.Random, site: Site) -> None:
+def _add_unbound_claims(rng: random.Random, site: GeneratedCluster) -> None:
     # Sizes differ, since the scheduler takes any one of several equally small volumes.
     for gib in range(1, 11):
         name = site.named(f"free-{gib}")
@@ -190,7 +190,7 @@ def _add_unbound_claims(rng: random.Random, site: Site) -> None:
         site.unbound_claims.append(f"unbound-{number}")
 
 
-def _add_devices(rng: random.Random, site: Site) -> None:
+def _add_devices(rng: random.Random, site: GeneratedCluster) -> None:
     """A node has the devices of one driver, so it does not matter which of them a claim gets."""
     drivers = [f"{site.named(kind)}.example.com" for kind in ("gpu", "nic")]
     for node in rng.sample(NODES, 9):

@@ -9,7 +9,7 @@ from wattnap_sim.studies.benchmarks.fit.clusters import (
     NODES,
     ZONE,
     ZONES,
-    Site,
+    GeneratedCluster,
     claim_spec,
     seat,
 )
@@ -26,7 +26,7 @@ _TOLERATIONS = (
 )
 
 
-def random_pod(rng: random.Random, site: Site, name: str, node: str) -> Json:
+def random_pod(rng: random.Random, site: GeneratedCluster, name: str, node: str) -> Json:
     """Generate a pod with random constraints, which only the given node can take."""
     labels = {"app": rng.choice(_APPS), "revision": rng.choice("12")}
     spec = _containers(rng, site, node) | {"tolerations": rng.sample(_TOLERATIONS, 2)}
@@ -53,7 +53,7 @@ def random_pod(rng: random.Random, site: Site, name: str, node: str) -> Json:
     return {"metadata": {"name": name, "namespace": namespace, "labels": labels}, "spec": spec}
 
 
-def resident_pod(rng: random.Random, site: Site, name: str) -> Json:
+def resident_pod(rng: random.Random, site: GeneratedCluster, name: str) -> Json:
     """Generate a pod that names its node, and so takes room without passing the scheduler."""
     node = rng.choice(NODES)
     spec = _containers(rng, site, node) | {"nodeName": node, "tolerations": _TOLERATIONS[:1]}
@@ -61,7 +61,7 @@ def resident_pod(rng: random.Random, site: Site, name: str) -> Json:
     return {"metadata": metadata | {"labels": {"app": rng.choice(_APPS)}}, "spec": spec}
 
 
-def _containers(rng: random.Random, site: Site, node: str) -> Json:
+def _containers(rng: random.Random, site: GeneratedCluster, node: str) -> Json:
     main = _container(rng, "main")
     inits = [_container(rng, f"init-{n}") for n in range(rng.choice((0, 0, 0, 1, 2, 3)))]
     for container in inits:
@@ -100,7 +100,7 @@ def _node_term(rng: random.Random) -> Json:
 
 
 def _pod_term(
-    rng: random.Random, site: Site, keys: tuple[str, ...] = (HOSTNAME, ZONE, "rack")
+    rng: random.Random, site: GeneratedCluster, keys: tuple[str, ...] = (HOSTNAME, ZONE, "rack")
 ) -> Json:
     others = {"key": "app", "operator": "NotIn", "values": rng.sample(_APPS, 3)}
     selector = rng.choice(
@@ -134,7 +134,7 @@ def _spreads(rng: random.Random, app: str) -> list[Json]:
     return spreads
 
 
-def _volume(rng: random.Random, site: Site, number: int) -> Json:
+def _volume(rng: random.Random, site: GeneratedCluster, number: int) -> Json:
     volume, draw = {"name": f"volume-{number}"}, rng.random()
     if draw < 0.1:
         spec = claim_spec(site.named(rng.choice(("static", "san", "lvm"))), rng.choice((1, 3)))
@@ -148,7 +148,7 @@ def _volume(rng: random.Random, site: Site, number: int) -> Json:
     return volume | {"persistentVolumeClaim": {"claimName": rng.choice(claims)}}
 
 
-def _resource_claim(rng: random.Random, site: Site, number: int) -> Json:
+def _resource_claim(rng: random.Random, site: GeneratedCluster, number: int) -> Json:
     claim = {"name": f"claim-{number}"}
     if rng.random() < 0.5:
         return claim | {"resourceClaimTemplateName": rng.choice(site.claim_templates)}

@@ -14,7 +14,7 @@ from wattnap_sim.lab.lab import Lab
 from wattnap_sim.studies import harness
 from wattnap_sim.studies.benchmarks.fit.clusters import NODES, machines, random_site
 from wattnap_sim.studies.benchmarks.fit.pods import random_pod, resident_pod
-from wattnap_sim.studies.benchmarks.fit.trials import Fit, Outcome, Trials
+from wattnap_sim.studies.benchmarks.fit.verdicts import Fit, VerdictCollector, Verdicts
 from wattnap_sim.studies.result import Result, Target
 
 _CASES_PER_CLUSTER = 100
@@ -47,7 +47,7 @@ FILTERS = (
 )
 
 
-def refused_by(outcome: Outcome) -> str:
+def refused_by(outcome: Verdicts) -> str:
     """Return the name of the scheduler's filter that refused the pod.
 
     The scheduler's message adds up the reasons of all nodes, so for the first few filters the node
@@ -68,7 +68,7 @@ def refused_by(outcome: Outcome) -> str:
     return "NodeResourcesFit"
 
 
-def disagrees(outcome: Outcome) -> bool:
+def disagrees(outcome: Verdicts) -> bool:
     """Return whether Wattnap's verdict contradicts the scheduler's.
 
     Where Wattnap names something that it does not model, its yes means only that it may fit.
@@ -80,7 +80,7 @@ def disagrees(outcome: Outcome) -> bool:
 
 async def compare(
     lab: Lab, cases: int, seed: int, fit_of: Callable[[Cache], Fit], progress: harness.Progress
-) -> list[Outcome]:
+) -> list[Verdicts]:
     """Put generated pods before Wattnap and the scheduler, and return both verdicts on each.
 
     The lab must have the machines of `clusters.machines`, and no pool.
@@ -88,20 +88,20 @@ async def compare(
     rng, outcomes = random.Random(seed), []
     async with connect(lab.kubeconfig) as client:
         minor = int((await client.get("/version"))["gitVersion"].split(".")[1])
-        trials = Trials(client, fit_of)
-        following = asyncio.create_task(trials.cache.run())
+        collector = VerdictCollector(client, fit_of)
+        following = asyncio.create_task(collector.cache.run())
         try:
             for first in range(0, cases, _CASES_PER_CLUSTER):
                 last = min(first + _CASES_PER_CLUSTER, cases)
                 progress(f"Cases {first + 1} to {last} of {cases}")
                 site = random_site(rng, f"cluster-{first // _CASES_PER_CLUSTER}", minor)
-                await trials.set_up(site)
+                await collector.set_up(site)
                 for number in range(_RESIDENTS):
-                    await trials.create(resident_pod(rng, site, f"resident-{number}"))
+                    await collector.create(resident_pod(rng, site, f"resident-{number}"))
                 for number in range(first, last):
                     node = rng.choice(NODES)
                     manifest = random_pod(rng, site, f"case-{number + 1}", node)
-                    outcomes.append(outcome := await trials.judge(manifest, node))
+                    outcomes.append(outcome := await collector.judge(manifest, node))
                     if disagrees(outcome):
                         progress(_describe(outcome))
         finally:
@@ -110,7 +110,7 @@ async def compare(
     return outcomes
 
 
-def _describe(outcome: Outcome) -> str:
+def _describe(outcome: Verdicts) -> str:
     ours = "admits" if outcome.admitted else "refuses"
     return (
         f"Wattnap {ours} {outcome.pod.key} on {outcome.node.name}. The scheduler says: "

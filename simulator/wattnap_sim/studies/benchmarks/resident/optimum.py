@@ -12,7 +12,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from wattnap.errors import WattnapError
 from wattnap_sim.lab.software.apps import App
-from wattnap_sim.studies.benchmarks.resident.sites import Model, Site
+from wattnap_sim.studies.benchmarks.resident.sites import MachineModel, Site
 
 SPREAD_NODES = 2
 """Replicas that ask to be apart need this many nodes, as under the default policy."""
@@ -65,11 +65,13 @@ def least_watts(site: Site, jobs: Mapping[str, Counter[str]]) -> float:
     return float(result.fun) + sum(model.off_watts for model in models.values())
 
 
-def _suits(app: App, model: Model) -> bool:
+def _suits(app: App, model: MachineModel) -> bool:
     return not app.models or model.name in app.models
 
 
-def _capacity_rows(node: str, model: Model, apps: list[App], daemons: list[App]) -> list[Row]:
+def _capacity_rows(
+    node: str, model: MachineModel, apps: list[App], daemons: list[App]
+) -> list[Row]:
     """For each resource, what the pods take less what the node has if it is on."""
     drivers = sorted({app.driver for app in apps if app.driver})
     room = [model.cpus * 1000, model.gibibytes * 1024, model.gpus, _MOST_PODS]

@@ -46,7 +46,7 @@ _NOTES = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SiteResult:
     """How one site ended under one preset."""
 
     always_on_watts: float
@@ -73,7 +73,7 @@ class _Run:
         self.pods = Watch(client, apps.PODS, Pod, self._on_pod)
         self.devices = Watch(client, harness.DEVICES, Custom, self._on_device)
 
-    async def measure(self, preset: str) -> Outcome:
+    async def measure(self, preset: str) -> SiteResult:
         await harness.wait_until(lambda: self._at_rest(2), "the pods to start", _PATIENCE_SECONDS)
         first = {pod.metadata.uid for pod in self._workload()}
         least = await asyncio.to_thread(least_watts, self._site, self._jobs())
@@ -85,7 +85,7 @@ class _Run:
             lambda: self._at_rest(_QUIET_SECONDS), "the cluster to settle", _PATIENCE_SECONDS
         )
         machines = self._lab.machines().values()
-        return Outcome(
+        return SiteResult(
             always_on_watts=always_on,
             watts=sum(machine.watts for machine in machines),
             least_watts=least,
@@ -138,14 +138,14 @@ def _csi_nodes(site: Site) -> list[Json]:
     ]
 
 
-async def _measure(lab: Lab, site: Site, preset: str) -> Outcome:
+async def _measure(lab: Lab, site: Site, preset: str) -> SiteResult:
     async with connect(lab.kubeconfig, None) as client:
         run = _Run(lab, client, site)
         async with harness.following(run.pods, run.devices):
             return await run.measure(preset)
 
 
-def run_site(site: Site, preset: str, say: harness.Progress) -> Outcome:
+def run_site(site: Site, preset: str, say: harness.Progress) -> SiteResult:
     """Run the site in a new lab until it has settled under the preset."""
     machines = site.machines
     specs = [spec for spec, _ in machines.values()]

@@ -12,7 +12,7 @@ from wattnap_sim.lab.software.longhorn import DRIVER as LONGHORN_DRIVER
 
 
 @dataclass(frozen=True)
-class Model:
+class MachineModel:
     """A kind of machine, whose draw rises in a line with the CPU that its pods request."""
 
     name: str
@@ -51,22 +51,22 @@ class Site:
     """A cluster to measure: its machines and its resident software."""
 
     name: str
-    fleet: tuple[tuple[Model, int], ...]
+    fleet: tuple[tuple[MachineModel, int], ...]
     apps: tuple[App, ...]
     longhorn_holders: tuple[str, ...] = ()
     """The nodes with Longhorn's replicas. If there are any, every node has an instance manager."""
 
     @property
-    def machines(self) -> dict[str, tuple[MachineSpec, Model]]:
+    def machines(self) -> dict[str, tuple[MachineSpec, MachineModel]]:
         """Each machine's spec and model, by name."""
         specs = [(m.machine(n + 1), m) for m, count in self.fleet for n in range(count)]
         return {spec.name: (spec, model) for spec, model in specs}
 
 
-SMALL = Model("small", 8, 32, idle_watts=45, busy_watts=120)
-OLD = Model("old", 16, 64, idle_watts=150, busy_watts=290)
-NEW = Model("new", 32, 128, idle_watts=115, busy_watts=330)
-ACCELERATED = Model("gpu", 64, 512, idle_watts=620, busy_watts=1050, off_watts=12, gpus=4)
+SMALL = MachineModel("small", 8, 32, idle_watts=45, busy_watts=120)
+OLD = MachineModel("old", 16, 64, idle_watts=150, busy_watts=290)
+NEW = MachineModel("new", 32, 128, idle_watts=115, busy_watts=330)
+ACCELERATED = MachineModel("gpu", 64, 512, idle_watts=620, busy_watts=1050, off_watts=12, gpus=4)
 
 _AGENTS = (
     App("cni", 0, 100, 128, "DaemonSet"),

@@ -16,7 +16,7 @@ from wattnap_sim.studies.benchmarks.scale.load import (
     NAMESPACES,
     NODE_CPUS,
     NODE_GIB,
-    App,
+    GeneratedApp,
     deal,
     zone_of,
 )
@@ -58,12 +58,12 @@ async def fill(
         await client.create("/api/v1/namespaces", {"metadata": {"name": name}})
     await client.create("/apis/apps/v1/namespaces/default/daemonsets", _daemon_set())
     dealt = deal(random.Random(seed), pods - len(nodes), int(len(nodes) * BUSY_SHARE))
-    homes: dict[App, list[str]] = {}
+    homes: dict[GeneratedApp, list[str]] = {}
     for node, members in zip(nodes, dealt, strict=False):
         for app in members:
             homes.setdefault(app, []).append(node)
 
-    async def create(numbered: Iterable[tuple[int, App]]) -> None:
+    async def create(numbered: Iterable[tuple[int, GeneratedApp]]) -> None:
         for number, app in numbered:
             if number % 500 == 0:
                 progress(f"Creating the pods of application {number + 1} of {len(homes)}")
@@ -73,7 +73,7 @@ async def fill(
     await asyncio.gather(*(create(shared) for _ in range(_WRITERS)))
 
 
-async def _create(client: Client, app: App, homes: Sequence[str]) -> None:
+async def _create(client: Client, app: GeneratedApp, homes: Sequence[str]) -> None:
     path = f"/api/v1/namespaces/{app.namespace}"
     owner = await client.create(f"{path}/configmaps", {"metadata": {"name": app.name}})
     pod = app.manifest(owner["metadata"]["uid"])

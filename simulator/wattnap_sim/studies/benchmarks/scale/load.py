@@ -30,7 +30,7 @@ _CONSTRAINTS = {"none": 70, "apart": 10, "spread": 10, "zone": 10}
 
 
 @dataclass(frozen=True)
-class App:
+class GeneratedApp:
     """A generated application: its replicas, their requests and their placement constraint."""
 
     name: str
@@ -98,10 +98,10 @@ class App:
         return {}
 
 
-def apps(chance: random.Random, prefix: str = "app", cpu_factor: int = 1) -> Iterator[App]:
+def apps(chance: random.Random, prefix: str = "app", cpu_factor: int = 1) -> Iterator[GeneratedApp]:
     """Yield random applications without end."""
     for number in itertools.count():
-        yield App(
+        yield GeneratedApp(
             name=f"{prefix}-{number}",
             namespace=chance.choice(NAMESPACES),
             replicas=chance.choice(_REPLICAS),
@@ -118,12 +118,12 @@ def zone_of(node: int) -> str:
     return _ZONES[node % len(_ZONES)]
 
 
-def deal(chance: random.Random, pods: int, nodes: int, light: int = 0) -> list[list[App]]:
+def deal(chance: random.Random, pods: int, nodes: int, light: int = 0) -> list[list[GeneratedApp]]:
     """Return the application of each pod on each node, as a spreading scheduler would place it.
 
     The last `light` nodes get only a few pods. A node is never given more CPU than it has.
     """
-    dealt: list[list[App]] = [[] for _ in range(nodes)]
+    dealt: list[list[GeneratedApp]] = [[] for _ in range(nodes)]
     free = [NODE_CPUS * 1000 - 500] * nodes
     turns = itertools.cycle(range(nodes))
     replicas = (app for app in apps(chance) for _ in range(app.replicas))

@@ -39,7 +39,7 @@ _LEARNING_POLLS = LEAST_READINGS + 4
 
 
 @dataclass(frozen=True)
-class Rest:
+class CostAtRest:
     """The operator's CPU use and API writes while nothing changes."""
 
     core_percent: float
@@ -47,7 +47,7 @@ class Rest:
 
 
 @dataclass(frozen=True)
-class Measured:
+class OperatorFigures:
     """The figures of the operator on one large lab."""
 
     pods: int
@@ -56,7 +56,7 @@ class Measured:
     """From the pool's creation until the last of the sleepers was off."""
     sync_seconds: float
     baseline_sync_seconds: float
-    rest: Rest
+    rest: CostAtRest
     reaction_seconds: list[float]
     peak_megabytes: float
 
@@ -141,7 +141,7 @@ class Bench:
             await asyncio.sleep(0.05)
         raise WattnapError(f"the operator never answered at {path}")
 
-    async def rest(self, seconds: float) -> Rest:
+    async def rest(self, seconds: float) -> CostAtRest:
         """Measure the operator while nothing changes.
 
         Only its metrics are asked for, as often as Prometheus would.
@@ -155,7 +155,7 @@ class Bench:
         writes = {k: n - before[k] for k, n in (await cluster.writes(self._client)).items()}
         if not writes["lease"]:
             raise WattnapError("the API server counted not even the renewals of the Lease")
-        return Rest(100 * share, writes)
+        return CostAtRest(100 * share, writes)
 
     def _on_pod(self, _: Pod | None, pod: Pod | None) -> None:
         if pod and pod.unschedulable:
@@ -189,7 +189,7 @@ async def _measure(
     rest_seconds: float,
     seed: int,
     say: harness.Progress,
-) -> Measured:
+) -> OperatorFigures:
     async with (
         connect(lab.kubeconfig) as client,
         aiohttp.ClientSession(raise_for_status=True) as probes,
@@ -220,7 +220,7 @@ async def _measure(
                 reactions.append(await bench.react(chance.choice(bench.sleepers())))
         if not operator.is_running():
             raise WattnapError("the operator ended while it was being measured")
-        return Measured(
+        return OperatorFigures(
             listed,
             sleepers,
             sleep_seconds,
@@ -234,7 +234,7 @@ async def _measure(
 
 def measure(
     nodes: int, pods: int, trials: int, rest_seconds: float, seed: int, say: harness.Progress
-) -> Measured:
+) -> OperatorFigures:
     """Start a large lab, fill it with pods, and measure the operator on it."""
     machines = cluster.machines(nodes)
     with harness.temporary_lab(machines, say, {"pollInterval": f"{POLL_SECONDS}s"}) as lab:

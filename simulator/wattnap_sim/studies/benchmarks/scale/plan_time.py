@@ -55,13 +55,13 @@ class Timed:
     drains: int
 
 
-def _pod(app: load.App, number: int) -> PodView:
+def _pod(app: load.GeneratedApp, number: int) -> PodView:
     name = f"{app.name}-{number}"
     return replace(_template(app), uid=name, name=name)
 
 
 @cache
-def _template(app: load.App) -> PodView:
+def _template(app: load.GeneratedApp) -> PodView:
     return pod_view(msgspec.convert(app.manifest(app.name), Pod), Storage())
 
 

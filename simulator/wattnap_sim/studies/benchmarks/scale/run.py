@@ -54,7 +54,7 @@ def _plans(nodes: int, seed: int, say: harness.Progress) -> _Part:
     return figures, rows
 
 
-def _in_the_lab(run: operator_cost.Measured) -> _Part:
+def _in_the_lab(run: operator_cost.OperatorFigures) -> _Part:
     reaction, writes = spread(run.reaction_seconds), run.rest.writes
     figures = {
         "listedPods": run.pods,

@@ -26,7 +26,12 @@ from wattnap.kube.convert.volumes import claim_keys
 from wattnap.kube.types.dra import RESOURCE_API
 from wattnap.kube.types.objects import Claim, Node
 from wattnap.kube.types.pods import Pod
-from wattnap_sim.studies.benchmarks.fit.clusters import HOSTNAME, VOLUMES, Site, in_values
+from wattnap_sim.studies.benchmarks.fit.clusters import (
+    HOSTNAME,
+    VOLUMES,
+    GeneratedCluster,
+    in_values,
+)
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PATIENCE_SECONDS = 120
@@ -48,7 +53,7 @@ class Fit(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Verdicts:
     """Wattnap's verdict and the scheduler's on one pod and one node."""
 
     pod: PodView
@@ -60,7 +65,7 @@ class Outcome:
     manifest: Json
 
 
-class Trials:
+class VerdictCollector:
     """Sets up generated clusters in a lab, and collects both verdicts on each pod."""
 
     def __init__(self, client: Client, fit_of: Callable[[Cache], Fit]) -> None:
@@ -70,7 +75,7 @@ class Trials:
         self._fit = fit_of(self.cache)
         self._provisioned: set[str] = set()
 
-    async def set_up(self, site: Site) -> None:
+    async def set_up(self, site: GeneratedCluster) -> None:
         """Replace the last cluster by this one, and wait until its controllers have settled."""
         client, cache = self._client, self.cache
         await self._until(lambda: cache.synced, "the cache")
@@ -106,7 +111,7 @@ class Trials:
         await self._until(lambda: f"{namespace}/{name}" in self.cache.pods.items, f"pod {name}")
         return f"{namespace}/{name}"
 
-    async def judge(self, manifest: Json, node: str) -> Outcome:
+    async def judge(self, manifest: Json, node: str) -> Verdicts:
         """Get Wattnap's verdict on a gated pod, then lift the gate and get the scheduler's."""
         gated = manifest["spec"] | {"schedulingGates": [{"name": "wattnap.io/bench"}]}
         key, pods = await self.create(manifest | {"spec": gated}), self.cache.pods.items
@@ -136,7 +141,7 @@ class Trials:
             await self._until(lambda: all(map(self._is_bound, claim_keys(pods[key]))), "volumes")
             if pods[key].spec.resource_claims or claim_keys(pods[key]):
                 await self._catch_up()
-        return Outcome(pod, views[node], admitted, refusal, manifest)
+        return Verdicts(pod, views[node], admitted, refusal, manifest)
 
     async def _wait_for_release(self, pod: Json) -> None:
         """A pod that failed while it was being bound may have been given devices already."""
@@ -169,7 +174,7 @@ class Trials:
         claim, volume = storage.claims.get(key), storage.bound(key)
         return bool(claim and volume and claim.status.phase == volume.status.phase == "Bound")
 
-    def _is_settled(self, site: Site) -> bool:
+    def _is_settled(self, site: GeneratedCluster) -> bool:
         names = (each["metadata"]["name"] for path, each in site.objects if path == VOLUMES)
         volumes = map(self.cache.storage.volumes.get, names)
         return all(each and each.status.phase != "Pending" for each in volumes) and all(
