@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from support.views import node, pod, pods, policy, seeded
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.snapshot import Snapshot
 
 HOUR = 3600

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+from wattnap.core.forecast.strategies import LEARNED
 from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
 from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap_sim.replay.engine import replay
@@ -51,5 +52,5 @@ def adaptive(target_wait_seconds=30, **sleep):
 def replay_and_learn(scenario, policy):
     """The outcome, and what the strategy has learned by the end."""
     last = {}
-    outcome = replay(scenario, policy, lambda now, seen, plan, memory: last.update(memory.learned))
+    outcome = replay(scenario, policy, lambda now, seen, plan, memory: last.update(memory[LEARNED]))
     return outcome, next(iter(last.values()))

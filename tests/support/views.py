@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, settings
 from msgspec.structs import replace
 
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.constraints import Needs, PodTerm, Requirement
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import PoolPolicy, Sleep
 from wattnap.core.model.snapshot import PodView, Snapshot, node_view
 

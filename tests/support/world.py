@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from support.views import node
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.equipment import step_equipment
 from wattnap.core.lifecycle.state_machine import Command, Cordon, Observation, step
 from wattnap.core.model.dependency_graph import Equipment, wire
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.profile import Power, Profile
 from wattnap.core.model.snapshot import Snapshot
 

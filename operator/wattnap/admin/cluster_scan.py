@@ -13,9 +13,9 @@ from wattnap.controllers.state.driver_poller import Access
 from wattnap.controllers.state.pod_blockers import JudgedPod
 from wattnap.controllers.state.secrets import Secrets
 from wattnap.core.data.replicas import find_cover
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.blocker import Blocker
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.snapshot import NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
 from wattnap.drivers.hosts import AllowedHosts

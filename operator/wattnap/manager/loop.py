@@ -36,8 +36,9 @@ from wattnap.controllers.status.pools import StatusReporter
 from wattnap.controllers.status.recorder import EventRecorder
 from wattnap.controllers.status.wake_latency import WakeLatency
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
+from wattnap.core.framework.rule_caps import CAPS
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import Sleep
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.core.reasons import Reason, Why
@@ -177,9 +178,9 @@ class Loop:
         snapshot = replace(self._snapshot(fresh), bookings=self._bookings.read(fleet.inventory))
         snapshot = replace(snapshot, data=self._datasets.read())
         snapshot = self._health.prepare(tasks, snapshot, now)
-        self._memory = replace(self._memory, caps=self._rules.restore(self._memory.caps))
+        self._memory = self._memory.with_value(CAPS, self._rules.restore(self._memory[CAPS]))
         if not fleet.observe_only:
-            caps = self._memory.caps
+            caps = self._memory[CAPS]
             snapshot = self._deferrer.prepare(tasks, snapshot, fleet.policy, caps, now)
         snapshot, self._memory = self._forecaster.prepare(tasks, snapshot, self._memory, now)
         plan, self._memory = decide(snapshot, fleet.policy, self._memory, now)

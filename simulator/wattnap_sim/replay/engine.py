@@ -20,7 +20,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from wattnap.core.decide import decide
-from wattnap.core.model.plan import Memory, Plan
+from wattnap.core.framework.memory import Memory
+from wattnap.core.framework.rule_caps import CAPS
+from wattnap.core.model.plan import Plan
 from wattnap.core.model.policy import Policy, PoolPolicy, Strategy
 from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap.core.model.snapshot import Snapshot
@@ -160,7 +162,7 @@ def replay(
     while world.goes_on(now):
         if rules.in_use:
             rules.advance(now)
-            jobs.caps = memory.caps
+            jobs.caps = memory[CAPS]
         if devices.agenda.next_time <= now:
             devices.catch_up(now)
         jobs.advance(now)

@@ -14,10 +14,10 @@ from support.mixed import machine
 from support.views import node, pod, policy, sleeper, slept, woken
 from wattnap.controllers.placement.extender import Extender
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.blocks import BLOCKS
 from wattnap.core.model.catalog import Block, Catalog, Dataset
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.rank import Placement
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.errors import BadInputError

@@ -14,12 +14,13 @@ from support.mixed import Mixed, machine
 from support.views import node, pod, policy, seeded, sleeper, slept, woken
 from support.world import World
 from wattnap.core.data import replicas
+from wattnap.core.data.replicas import COVER
 from wattnap.core.data.set_cover import choose
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.state_machine import Command
 from wattnap.core.model.catalog import Block, Catalog, Dataset
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.rank import Placement
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.core.model.wake_test import Result, WakeTest
@@ -202,7 +203,7 @@ def test_nothing_is_chosen_again_while_nothing_changes(monkeypatch):
     snapshot = Snapshot([node("a"), sleeper("b")], data=catalog({"a", "b"}))
     _, memory = decide(snapshot, policy(), Memory(), 0)
     monkeypatch.setattr(replicas, "choose", None)
-    assert decide(snapshot, policy(), memory, 1)[1].cover is memory.cover
+    assert decide(snapshot, policy(), memory, 1)[1][COVER] is memory[COVER]
 
 
 def test_a_block_in_two_datasets_gets_the_higher_need():

@@ -10,7 +10,7 @@ from wattnap.core.energy.extrapolation import Outlook
 from wattnap.core.energy.rules import Rule, Rules, Threshold
 from wattnap.core.energy.signal import Signal, SignalKind
 from wattnap.core.energy.tariffs import Tariffs
-from wattnap.core.model.plan import Memory
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.core.reasons import Reason, Why
 

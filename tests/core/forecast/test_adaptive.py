@@ -19,6 +19,7 @@ from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
 from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.core.reasons import Reason
+from wattnap.core.scaledown.emptiness import QUIET
 from wattnap_sim.replay.engine import baseline, replay
 
 
@@ -77,7 +78,7 @@ def test_an_explicit_timeout_and_spares_are_lower_bounds():
     def watch(now, snapshot, plan, memory):
         up = [n for n in snapshot.nodes if n.state.phase in (Phase.AWAKE, Phase.WAKING)]
         asleep = {name for name, order in plan.orders.items() if not order.awake}
-        busy_at.update({name: since for name, (since, _) in memory.quiet.items()})
+        busy_at.update({name: since for name, (since, _) in memory[QUIET].items()})
         idle_spans.extend(now - busy_at[name] for name in asleep)
         if asleep:
             fewest.append(sum(not n.workload and n.name not in asleep for n in up))

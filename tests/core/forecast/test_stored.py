@@ -9,9 +9,9 @@ from support.traces import DAY, MONDAY, adaptive, job, mornings, scenario_of
 from support.views import seeded, sleeper, woken
 from wattnap.api.v1alpha1.workload import LONGEST_HISTORY_DAYS, Forecast
 from wattnap.core.decide import decide
-from wattnap.core.forecast.strategies import describe, dump, load, train
+from wattnap.core.forecast.strategies import LEARNED, describe, dump, load, train
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import DailyModel, PoolPolicy, Sleep, Strategy
 from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.core.model.snapshot import Snapshot
@@ -29,7 +29,7 @@ def trained(request):
 
 def decision(policy, learned, now=MORNING, events=()):
     snapshot = Snapshot([sleeper(f"n{i}") for i in range(70)], events=events)
-    return decide(snapshot, {"main": policy}, Memory(learned=learned), now)
+    return decide(snapshot, {"main": policy}, Memory({LEARNED: learned}), now)
 
 
 def arrival(time):
@@ -44,7 +44,7 @@ def test_what_was_learned_wakes_nodes_after_a_restart(trained):
 
     assert len(woken(plan)) >= 2
     assert not woken(decision(policy, {}, events=events)[0])
-    assert Forecast.model_validate(describe(memory.learned["main"])).spare_nodes >= 2
+    assert Forecast.model_validate(describe(memory[LEARNED]["main"])).spare_nodes >= 2
 
 
 def test_loading_and_dumping_again_changes_nothing(trained):
@@ -57,7 +57,7 @@ def test_work_that_is_reported_again_after_a_restart_is_not_learned_twice(traine
     policy, stored = trained
 
     told, untold = (
-        decision(policy, {"main": load(json.loads(stored))}, events=events)[1].learned["main"]
+        decision(policy, {"main": load(json.loads(stored))}, events=events)[1][LEARNED]["main"]
         for events in ([arrival(MONDAY + 3.5 * DAY)], [])
     )
 
@@ -81,7 +81,7 @@ def test_what_another_strategy_learned_is_dropped(trained):
 
     memory = decision(other, {"main": load(json.loads(stored))})[1]
 
-    assert "acts as Timeout" in describe(memory.learned["main"])["message"]
+    assert "acts as Timeout" in describe(memory[LEARNED]["main"])["message"]
 
 
 def test_a_later_version_is_not_read(trained):

@@ -5,9 +5,9 @@ import pytest
 from support.traces import DAY, MONDAY, job, mornings, replay_and_learn, scenario_of
 from support.views import node, slept
 from wattnap.core.decide import decide
-from wattnap.core.forecast.strategies import describe, train
+from wattnap.core.forecast.strategies import LEARNED, describe, train
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import DailyModel, PoolPolicy, Sleep, Strategy
 from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.core.model.snapshot import Snapshot
@@ -59,7 +59,7 @@ def test_pods_found_running_at_the_start_are_not_taken_for_history():
 
     memory = decide(Snapshot([node("a")], events=events), {"main": WDPM}, Memory(), MONDAY)[1]
 
-    assert describe(memory.learned["main"])["historyDays"] == 0
+    assert describe(memory[LEARNED]["main"])["historyDays"] == 0
 
 
 def test_the_curve_follows_a_pattern_that_moves():

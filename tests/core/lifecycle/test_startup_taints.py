@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from support.views import node, plan_for, pod, pods, policy, woken
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.startup_taints import STARTUP_SECONDS, follow_taints
 from wattnap.core.model.constraints import Taint
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.core.reasons import Reason
 

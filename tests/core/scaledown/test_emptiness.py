@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from support.views import node, plan_for, pod, pods, policy, seeded, sleeper, slept, term, woken
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import Drain
 from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.core.model.snapshot import Snapshot

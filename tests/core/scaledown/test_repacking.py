@@ -15,12 +15,14 @@ from support.residents import Residents, replica, standard
 from support.views import only, policy, seeded, term
 from support.world import SWITCH, Machine
 from wattnap.core.energy.rules import Fallback, Rule, Rules, Threshold
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.constraints import Spread
 from wattnap.core.model.dependency_graph import wire
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaledown.drain import HISTORY
 from wattnap.core.scaledown.repack.cheapest_sets import Item, cheapest_sets
+from wattnap.core.scaledown.repack.state import REPACKING
 
 HOUR = 3600
 
@@ -237,7 +239,7 @@ def test_a_steady_load_comes_to_rest_with_its_replicas_spread(fleet, idle, spare
     assert (world.run(5 * HOUR).log[commands:], world.plan.closed) == ([], set())
     assert (world.pending, sum(world.loads().values())) == ([], count)
     assert all(len(world.nodes_of(app)) >= min(nodes, 2) for app, nodes in spread.items())
-    assert not world.memory.drains.setbacks
+    assert not world.memory[HISTORY].setbacks
 
 
 items = st.builds(Item, st.integers(0, 9), st.tuples(st.integers(0, 5), st.integers(0, 5)))
@@ -293,7 +295,7 @@ def test_a_node_that_was_emptied_is_not_closed_again_when_it_is_held_awake():
     (name,) = world.phases(Phase.ASLEEP)
     world.nodes[name].options["hold"] = Why(Reason.HELD, "")
     world.until(lambda: name in world.awake)
-    assert world.run(1).memory.repacking.current
+    assert world.run(1).memory[REPACKING].current
     assert name not in world.plan.closed
 
 
@@ -301,7 +303,7 @@ def test_the_empty_nodes_of_a_cautious_pool_are_not_closed():
     world = Residents(standard() | {"other": policy(HOUR)["main"]}, gpu=replicas("a", 2), new=[])
     world.nodes["spare"] = type(world.nodes["new"])(NEW, options={"pool": "other"})
     world.protected.add("a")
-    assert world.run(5).memory.repacking.current
+    assert world.run(5).memory[REPACKING].current
     assert "spare" in world.plan.avoid - world.plan.closed
 
 
@@ -329,6 +331,6 @@ def test_a_move_ends_if_its_new_node_never_starts_to_boot():
     world = SlowStarts(standard(), gpu=replicas("web", 2), new=None, old=[])
     world.wiring = wire({"new": ("old",)})
     world.nodes["old"].options |= {"blocker": Why(Reason.NOT_READY, ""), "usable": False}
-    assert world.run(5).memory.repacking.current
-    world.until(lambda: not world.memory.repacking.current)
+    assert world.run(5).memory[REPACKING].current
+    world.until(lambda: not world.memory[REPACKING].current)
     assert (world.now < 600, world.evictions) == (True, {})

@@ -4,9 +4,9 @@ import pytest
 
 from support.views import node, pod, policy, woken
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.dead_nodes import Health, to_taint
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import Upkeep
 from wattnap.core.model.snapshot import NodeRequest, Snapshot, node_view
 from wattnap.core.reasons import Reason, Why

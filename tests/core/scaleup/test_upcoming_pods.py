@@ -2,8 +2,8 @@
 
 from support.views import node, pod, pods, policy, sleeper, slept, woken
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.core.model.snapshot import Snapshot, UpcomingPods
 from wattnap.core.reasons import Reason, Why

@@ -8,6 +8,7 @@ from wattnap.controllers.data.controller import DataController
 from wattnap.controllers.state.equipment import equipment_view
 from wattnap.core.data.locality import serve_readers
 from wattnap.core.framework.cycle import Cycle
+from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.state_machine import Cordon
 from wattnap.core.model.device import Phase
 from wattnap.core.model.snapshot import NodeView, PodView, Snapshot
@@ -66,13 +67,12 @@ def _fit(scan: ClusterScan, pod: PodView) -> tuple[str | None, str, str]:
         [_as_wakeable(scan, view) for view in fleet.views.values()],
         [replace(pod, unschedulable=True)],
         equipment=[equipment_view(d) for d in fleet.devices.values() if not d.entry.node],
+        wiring=fleet.inventory.wiring,
+        data=DataController(scan.client, scan.cache, fleet).read() if pod.blocks else None,
     )
-    if wiring := fleet.inventory.wiring:
-        snapshot = add_shared_watts(snapshot, wiring)
-    cycle = Cycle(snapshot, fleet.policy, 0, {})
-    if pod.blocks and (catalog := DataController(scan.client, scan.cache, fleet).read()):
-        serve_readers(cycle, catalog, fleet.policy, {})
-    serve_pending(cycle, {})
+    cycle = Cycle(add_shared_watts(snapshot, fleet.policy, Memory(), 0), fleet.policy, 0)
+    serve_readers(cycle)
+    serve_pending(cycle)
     if why := cycle.plan.unserved.get(pod.key):
         return None, why.reason, f"nothing is woken: {why.message}"
     if node := min(cycle.wanted, default=None):

@@ -15,9 +15,9 @@ from wattnap.controllers.forecast.checkpoint import Checkpoint
 from wattnap.controllers.forecast.job_events import Tracker
 from wattnap.controllers.forecast.pool_matcher import PoolMatcher
 from wattnap.controllers.state.cluster import Fleet
-from wattnap.core.forecast.strategies import Learned, advise, describe
+from wattnap.core.forecast.strategies import LEARNED, Learned, advise, describe
 from wattnap.core.framework.cycle import Cycle
-from wattnap.core.model.plan import Memory
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.policy import Strategy
 from wattnap.core.model.snapshot import PodView, Snapshot
 from wattnap.core.reasons import Why
@@ -83,7 +83,7 @@ class ForecastController:
         expected = [*snapshot.expected, *self._cron_jobs.expected(frozenset(pools), now)]
         fresh = snapshot.fresh and self._ready
         snapshot = replace(snapshot, events=events, expected=expected, fresh=fresh)
-        return snapshot, replace(memory, learned=self._learned)
+        return snapshot, memory.with_value(LEARNED, self._learned)
 
     def report(self, tasks: asyncio.TaskGroup, now: float) -> None:
         if not self._ready:
@@ -124,7 +124,7 @@ class ForecastController:
 
     def _begin(self, name: str, learned: Learned, now: float) -> None:
         """Tell a new learner the time before the work in flight, which is then no news to it."""
-        cycle = Cycle(Snapshot(self._fleet.views.values()), self._fleet.policy, now, {})
+        cycle = Cycle(Snapshot(self._fleet.views.values()), self._fleet.policy, now)
         advise(cycle, cycle.pools[name], {name: learned})
         learned.learner.restart()
         self._learned[name] = learned

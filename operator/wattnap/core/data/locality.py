@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from wattnap.core.framework.cycle import Cycle
+from wattnap.core.framework.memory import Key
 from wattnap.core.model.catalog import Catalog, Reads
 from wattnap.core.model.constraints import Needs, how_many
 from wattnap.core.model.device import Phase
@@ -22,7 +23,8 @@ from wattnap.core.scaleup.floors import READIEST_FIRST, wake_rank
 from wattnap.core.scheduling.score import Preference, preference
 
 Waits = Mapping[str, tuple[float, float]]
-"""As `Memory.waits`."""
+"""For each pending pod that reads data: since when it has waited, and has seemed to fit."""
+WAITS: Key[Waits] = Key("waits", {})
 
 _UNFENCING_SECONDS = 30
 
@@ -73,8 +75,14 @@ def beside_data(
     return [home for home in homes if bytes_on.get(home.name, 0) >= bytes_on.get(source.name, 0)]
 
 
-def serve_readers(cycle: Cycle, catalog: Catalog, policy: Policy, before: Waits) -> Waits:
-    """Serves the pods that can be beside their data, and leaves the snapshot with the others."""
+def serve_readers(cycle: Cycle) -> None:
+    """Serve the pods that can be beside their data, and leave the snapshot with the others."""
+    catalog = cycle.snapshot.data
+    cycle.remember(WAITS, _serve(cycle, catalog, cycle.recall(WAITS)) if catalog else {})
+
+
+def _serve(cycle: Cycle, catalog: Catalog, before: Waits) -> Waits:
+    policy = cycle.policy
     if all(pool.placement is not Placement.LOCALITY for pool in policy.values()):
         return {}
     snapshot, plan, now = cycle.snapshot, cycle.plan, cycle.now

@@ -14,12 +14,15 @@ from msgspec.structs import replace
 from wattnap.core.data.set_cover import choose
 from wattnap.core.energy.caps import Cap
 from wattnap.core.framework.cycle import Cycle
+from wattnap.core.framework.memory import Key, Memory
+from wattnap.core.framework.rule_caps import CAPS
 from wattnap.core.model.catalog import Catalog, Counts, Cover
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import Policy, Strategy
 from wattnap.core.model.snapshot import NodeView, PodView, Snapshot
 from wattnap.core.reasons import Reason, Why
+
+COVER: Key[Cover | None] = Key("cover", None)
 
 REVIEW_SECONDS = 600
 """How often a sound cover is compared with a new one, as load and learned watts change."""
@@ -37,7 +40,8 @@ _IRREPLACEABLE = Why(Reason.HOLDS_DATA, "it holds replicas that no other node ca
 def find_cover(
     snapshot: Snapshot, catalog: Catalog, policy: Policy, memory: Memory, now: float
 ) -> Cover:
-    before, caps = memory.cover, memory.caps
+    """Choose the holders that should be awake, keeping the last choice while it is sound."""
+    before, caps = memory[COVER], memory[CAPS]
     holders = {n.name: n for n in snapshot.nodes if n.usable and n.name in catalog.held}
     offers = {name: _awake_anyway(node, policy) for name, node in holders.items()}
     up = frozenset(name for name, node in holders.items() if node.state.phase is Phase.AWAKE)
@@ -136,9 +140,17 @@ def with_replica_blockers(nodes: Iterable[NodeView], cover: Cover) -> list[NodeV
     ]
 
 
-def block_replica_holders(snapshot: Snapshot, cover: Cover) -> Snapshot:
+def block_replica_holders(
+    snapshot: Snapshot, policy: Policy, memory: Memory, now: float
+) -> Snapshot:
+    """Choose the cover, and put a blocker on each running node that must stay up for it."""
+    if not snapshot.data:
+        return snapshot
+    cover = find_cover(snapshot, snapshot.data, policy, memory, now)
     tests = list(_testable(snapshot, cover)) if snapshot.tests else ()
-    return replace(snapshot, nodes=with_replica_blockers(snapshot.nodes, cover), tests=tests)
+    return replace(
+        snapshot, nodes=with_replica_blockers(snapshot.nodes, cover), tests=tests, cover=cover
+    )
 
 
 def _testable(snapshot: Snapshot, cover: Cover) -> Iterator[NodeView]:
@@ -157,7 +169,11 @@ def _testable(snapshot: Snapshot, cover: Cover) -> Iterator[NodeView]:
             yield node
 
 
-def wake_cover(cycle: Cycle, cover: Cover) -> None:
+def wake_replica_holders(cycle: Cycle) -> None:
+    """Wake the members of the cover that are not awake."""
+    cycle.remember(COVER, cover := cycle.snapshot.cover)
+    if cover is None:
+        return
     kept, unreadable, plan = cover.kept, cover.catalog.unreadable, cycle.plan
     plan.cover = cover
     for node in cycle.snapshot.nodes:

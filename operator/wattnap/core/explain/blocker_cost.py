@@ -41,7 +41,7 @@ def blocker_costs(
     """For each candidate that is awake. Those that nothing blocks get the first chance to sleep."""
     # The remedy for a pinned pod frees it of its node, so only its size counts.
     freed = [replace(node, workload=tuple(map(_freed, node.workload))) for node in nodes]
-    cycle = Cycle(Snapshot(freed), policy, 0, {})
+    cycle = Cycle(Snapshot(freed), policy, 0)
     awake = [node for node in freed if node.state.phase is Phase.AWAKE]
     awake.sort(key=lambda node: (bool(blockers.get(node.name)), node.utilization, node.name))
     staying = [node for node in reversed(awake) if node.usable]

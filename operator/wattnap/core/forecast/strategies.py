@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from wattnap.core.framework.cycle import Cycle, Pool
+from wattnap.core.framework.memory import Key
 from wattnap.core.framework.strategy import SPARE, Advice, Hardware, Learner, Situation, Supply
 from wattnap.core.model.device import Phase
 from wattnap.core.model.job_events import WorkEvent
@@ -33,8 +34,20 @@ class Learned:
         return self._hardware[2]
 
 
+LEARNED: Key[Mapping[str, Learned]] = Key("learned", {})
+"""What each pool whose strategy learns has learned."""
+
+
+def ask_strategies(cycle: Cycle) -> None:
+    """Give each pool its strategy's advice. The pending pods must have claimed their nodes."""
+    learned = {name: each for name, each in cycle.recall(LEARNED).items() if name in cycle.policy}
+    for pool in cycle.named_pools:
+        pool.advice = advise(cycle, pool, learned)
+    cycle.remember(LEARNED, learned)
+
+
 def advise(cycle: Cycle, pool: Pool, learned: dict[str, Learned]) -> Advice:
-    """Call it once the pending pods have claimed their nodes."""
+    """Return how many empty nodes the pool should have, and let its strategy learn."""
     sleep, now = pool.policy.sleep, cycle.now
     if not sleep.learns or not any(pool.phases.values()):
         return Advice(sleep.spare_nodes, sleep.spare_nodes)

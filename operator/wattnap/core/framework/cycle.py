@@ -1,22 +1,25 @@
 """The working state of one decision, which its stages share."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
-from wattnap.core.energy.caps import Cap, cap_in_force
 from wattnap.core.energy.rules import Rule
 from wattnap.core.framework.drain_history import DrainHistory
 from wattnap.core.framework.headroom import Headroom
+from wattnap.core.framework.memory import Key, Memory
 from wattnap.core.framework.strategy import Advice
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Order, Plan
-from wattnap.core.model.policy import Policy, PoolPolicy
+from wattnap.core.model.policy import Policy, PoolPolicy, Strategy
+from wattnap.core.model.rank import BY_ENERGY
 from wattnap.core.model.snapshot import NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scheduling.simulation import Simulation
 from wattnap.core.scheduling.spreading import Spreading
+
+T = TypeVar("T")
 
 _WAKE_LIMIT = Why(Reason.WAKE_LIMIT, "it is wanted, but maxConcurrentWakes nodes are booting")
 _NO_ADVICE = Advice()
@@ -41,18 +44,45 @@ class Pool:
     headroom: Headroom | None = None
     """Set while a rule caps the pool."""
 
+    @property
+    def consolidates(self) -> bool:
+        """Whether the policy lets pods be moved for the sake of watts."""
+        policy = self.policy
+        wanted = policy.placement in BY_ENERGY and policy.drain.payback_seconds > 0
+        sleeps = policy.enforce and policy.sleep.strategy is not Strategy.NEVER
+        return wanted and sleeps and not self.paused
+
+    @property
+    def repacks(self) -> bool:
+        """Whether the search for the cheapest set of nodes chooses the pool's drains."""
+        return self.policy.drain.repacks and self.consolidates
+
     def exempts(self, priority: float) -> bool:
         rules = self.policy.rules
         return rules is not None and priority >= rules.exempt_priority
 
 
+@dataclass(slots=True)
+class DrainBudget:
+    """What the empty nodes of a pool leave for drains."""
+
+    pool: Pool
+    light: list[NodeView]
+    """Lightly used nodes whose timers have run out."""
+    above_floor: int
+    slots: int
+
+
 class Cycle:
+    """One decision in the making. Its fields are what the stages hand to each other."""
+
     def __init__(
-        self, snapshot: Snapshot, policy: Policy, now: float, filled_at: Mapping[str, float]
+        self, snapshot: Snapshot, policy: Policy, now: float, memory: Memory | None = None
     ) -> None:
         self.snapshot = snapshot
+        self.policy = policy
         self.now = now
-        self.filled_at = filled_at
+        self._remembered = dict(memory.values) if memory else {}
         self.plan = Plan()
         self.claimed: set[str] = set()
         """Nodes that pending pods are to use."""
@@ -63,13 +93,31 @@ class Cycle:
         self.wanted: set[str] = set()
         """Nodes that are not awake, and were chosen to be."""
         self.history = _NO_HISTORY
-        self.quiet: dict[str, tuple[float, int]] = {}
+        """What became of the pods that drains have evicted."""
+        self.moving = False
+        """Whether a drain is moving pods, so that the free room is not settled."""
+        self.drain_budgets: list[DrainBudget] = []
         stale = None if snapshot.fresh else _STALE
         self.pools = {name: Pool(name, each, each.paused or stale) for name, each in policy.items()}
+        self.named_pools = list(self.pools.values())
         self.pools[""] = Pool("", _NO_POOL, None)
         phases = {name: pool.phases for name, pool in self.pools.items()}
         for node in snapshot.nodes:
             phases[node.pool][node.state.phase].append(node)
+
+    @property
+    def memory(self) -> Memory:
+        """The memory for the next decision."""
+        return Memory(self._remembered)
+
+    def recall(self, key: Key[T]) -> T:
+        """Return the value that was last remembered under the key, in this decision or before."""
+        value: T = self._remembered.get(key, key.default)
+        return value
+
+    def remember(self, key: Key[T], value: T) -> None:
+        """Keep the value until a stage remembers another under the key."""
+        self._remembered[key] = value
 
     @cached_property
     def simulation(self) -> Simulation:
@@ -93,15 +141,6 @@ class Cycle:
     def requeue_at(self, time: float) -> None:
         if self.now < time < self.plan.requeue_time:
             self.plan.requeue_time = time
-
-    def apply_rules(self, pool: Pool, before: Cap) -> None:
-        if rules := pool.policy.rules:
-            month_kwh = self.snapshot.month_kwh.get(pool.name, 0)
-            cap = cap_in_force(rules, self.snapshot.signals, month_kwh, before, self.now)
-            self.plan.caps[pool.name] = cap
-            self.requeue_at(cap.valid_until)
-            if cap.nodes_rule or cap.watts_rule:
-                pool.headroom = Headroom(cap, (n for nodes in pool.phases.values() for n in nodes))
 
     def forbids(self, node: NodeView, priority: float = -math.inf) -> Rule | None:
         """The rule against waking the node for pods of this priority."""

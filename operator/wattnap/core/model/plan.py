@@ -1,21 +1,17 @@
-"""What a decision returns, and what it remembers for the next."""
+"""The result of a decision: an order for each device that is to change, and the reasons."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from wattnap.core.energy.caps import Cap
-from wattnap.core.framework.drain_history import DrainHistory
-from wattnap.core.model.device import LONG_AGO, Phase
+from wattnap.core.model.device import Phase
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaleup.backoff import FitBackoff, PodGroupKey
 
 if TYPE_CHECKING:
-    from wattnap.core.forecast.strategies import Learned
     from wattnap.core.model.catalog import Cover
 
 _BUSY = Why(Reason.BUSY, "its pods use too much of it to be moved")
@@ -75,59 +71,3 @@ class Plan:
         if node.state.phase is Phase.AWAKE:
             return node.blocker or node.eviction_blocker or _BUSY
         return node.state.why
-
-
-class Repack(Struct, frozen=True):
-    """A move of pods onto a cheaper set of nodes, which takes many decisions to carry out."""
-
-    sources: tuple[str, ...]
-    homes: frozenset[str]
-    targets: Mapping[str, str]
-    """The home of each pod, by its UID."""
-    began_at: float
-    active_at: float
-    """When it last made progress."""
-    open_home: str = ""
-    """The home whose pods are evicted now."""
-    opened_at: float = LONG_AGO
-    complete: bool = True
-    """False once some of its sources have been left out."""
-
-
-class Repacking(Struct, frozen=True):
-    """The repack under way, or what the last search found and when the next one is due."""
-
-    current: Repack | None = None
-    failures: int = 0
-    not_before: float = LONG_AGO
-    ready_since: float | None = None
-    """Since when the pods of any node have been free to move."""
-    reasons: Mapping[str, Why] = {}
-    searched: int | None = None
-    """A fingerprint of the cluster at the last search."""
-    searched_at: float = LONG_AGO
-    turn: int = 0
-    nodes_seen: int = 0
-    """How far the searches since the cluster last changed have come through its nodes."""
-
-
-class Memory(Struct, frozen=True):
-    """Losing it only restarts the idle timers, the back-offs of pods and the learning."""
-
-    quiet: Mapping[str, tuple[float, int]] = {}
-    """For each empty or lightly used node, since when, and with how many pods."""
-    backoffs: Mapping[PodGroupKey, FitBackoff] = {}
-    filled_at: Mapping[str, float] = {}
-    """When each node last ceased to be empty."""
-    caps: Mapping[str, Cap] = {}
-    learned: Mapping[str, "Learned"] = {}
-    """For each pool whose strategy learns. Unlike the rest, the next decision changes it."""
-    steady: Mapping[str, tuple[float, int]] = {}
-    """For each node whose pods could be moved, when it last gained one, and how many it has."""
-    cover: "Cover | None" = None
-    waits: Mapping[str, tuple[float, float]] = {}
-    """For each pending pod that reads data: since when it has waited, and has seemed to fit."""
-    drains: DrainHistory = DrainHistory()
-    homes: frozenset[str] = frozenset()
-    """The nodes that the last plan moved pods to."""
-    repacking: Repacking = Repacking()

@@ -15,7 +15,7 @@ from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
 from wattnap.core.reasons import Why
 
 if TYPE_CHECKING:
-    from wattnap.core.model.catalog import Catalog
+    from wattnap.core.model.catalog import Catalog, Cover
 
 HOSTNAME = "kubernetes.io/hostname"
 
@@ -169,6 +169,8 @@ class Snapshot(Struct, frozen=True):
     """What each pool has used in this month."""
     data: "Catalog | None" = None
     """Set if there is any Dataset."""
+    cover: "Cover | None" = None
+    """The holders that keep the Datasets' replicas awake. The decision itself fills it in."""
 
 
 class UpcomingPods(Struct, frozen=True):

@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from wattnap.core.framework.cycle import Cycle, Pool
+from wattnap.core.framework.memory import Key, Memory
 from wattnap.core.model.dependency_graph import Equipment, Wiring
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.plan import Order
+from wattnap.core.model.policy import Policy
 from wattnap.core.model.snapshot import NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.floors import UNMANAGED
 
 Thing = NodeView | Equipment
+
+UNNEEDED_SINCE: Key[Mapping[str, float]] = Key("unneeded since", {})
+"""Since when each piece of equipment has been on though nothing needs it."""
 
 _UNNEEDED = Why(Reason.NOT_NEEDED, "nothing that is awake needs it")
 _DELAY = Why(Reason.IDLE_TIMEOUT, "nothing needs it, and it waits out its delay")
@@ -30,12 +35,14 @@ def _things(snapshot: Snapshot) -> dict[str, Thing]:
     return things | {each.name: each for each in snapshot.equipment}
 
 
-def add_shared_watts(snapshot: Snapshot, wiring: Wiring) -> Snapshot:
+def add_shared_watts(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> Snapshot:
     """Charge each node for what it depends on, so that every later choice counts it.
 
     The fewer nodes are awake behind a switch, the more each is charged: they are the first to
     sleep and the last to be joined, and so whole racks empty.
     """
+    if not (wiring := snapshot.wiring):
+        return snapshot
     things = _things(snapshot)
     running = {name for name, thing in things.items() if may_be_on(thing.state)}
     sharers = {name: len(running.intersection(users)) for name, users in wiring.users.items()}
@@ -71,8 +78,10 @@ def _charge(
     return watts, seconds, any(each.state.phase is Phase.FAILED for each in needed)
 
 
-def keep_needed(cycle: Cycle, wiring: Wiring) -> None:
+def keep_needed(cycle: Cycle) -> None:
     """Before anything sleeps, set aside the nodes that others depend on."""
+    if not (wiring := cycle.snapshot.wiring):
+        return
     things = _things(cycle.snapshot)
     for name in wiring.users:
         if why := _need(cycle, wiring, things, name):
@@ -80,10 +89,12 @@ def keep_needed(cycle: Cycle, wiring: Wiring) -> None:
             cycle.exempt.add(name)
 
 
-def switch_dependencies(
-    cycle: Cycle, wiring: Wiring, remembered: Mapping[str, tuple[float, int]]
-) -> None:
-    """The last stage of a decision, when all the wakes of nodes are known."""
+def switch_dependencies(cycle: Cycle) -> None:
+    """Power on what the wanted nodes depend on, and switch off the equipment that none needs."""
+    before, unneeded = cycle.recall(UNNEEDED_SINCE), dict[str, float]()
+    cycle.remember(UNNEEDED_SINCE, unneeded)
+    if not (wiring := cycle.snapshot.wiring):
+        return
     things, plan = _things(cycle.snapshot), cycle.plan
     for each in cycle.snapshot.equipment:
         pools = _governors(cycle, wiring, things, each)
@@ -95,7 +106,7 @@ def switch_dependencies(
             _keep_on(cycle, things[name], why)
     for each in cycle.snapshot.equipment:
         if each.name not in cycle.wanted and each.name not in plan.reasons:
-            _let_go(cycle, each, _governors(cycle, wiring, things, each), remembered)
+            _let_go(cycle, each, _governors(cycle, wiring, things, each), before, unneeded)
 
     for name in cycle.wanted & wiring.needs.keys():
         late = (things[n] for n in wiring.needs[name] if n in things and not _ready(things[n]))
@@ -144,7 +155,11 @@ def _governors(
 
 
 def _let_go(
-    cycle: Cycle, each: Equipment, pools: list[Pool], remembered: Mapping[str, tuple[float, int]]
+    cycle: Cycle,
+    each: Equipment,
+    pools: list[Pool],
+    before: Mapping[str, float],
+    unneeded: dict[str, float],
 ) -> None:
     state = each.state
     blocker = each.blocker or next((pool.paused for pool in pools if pool.paused), None)
@@ -155,7 +170,7 @@ def _let_go(
     if blocker:
         cycle.plan.reasons[each.name] = blocker
         return
-    since, _ = cycle.quiet[each.name] = remembered.get(each.name, (cycle.now, 0))
+    since = unneeded[each.name] = before.get(each.name, cycle.now)
     delay = each.delay_seconds
     if delay is None:
         delay = max(pool.policy.sleep.timeout_seconds(each.profile) for pool in pools)

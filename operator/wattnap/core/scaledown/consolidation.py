@@ -11,10 +11,10 @@ from functools import partial
 
 from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.framework.headroom import has_room_for
+from wattnap.core.framework.memory import Key
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.device import EVICTION_WINDOW_SECONDS, Phase
-from wattnap.core.model.policy import Strategy
-from wattnap.core.model.rank import BY_ENERGY, Placement, grades, rank, worst_first
+from wattnap.core.model.rank import Placement, grades, rank, worst_first
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.model.wear import rested_at
 from wattnap.core.reasons import Reason, Why
@@ -31,6 +31,7 @@ from wattnap.core.scaledown.savings import cpu_ratio, running_watts, thriftier, 
 
 Steady = Mapping[str, tuple[float, int]]
 """For each node whose pods could be moved, when it last gained one, and how many it has."""
+STEADY: Key[Steady] = Key("steady", {})
 
 _INEFFICIENT = Why(Reason.INEFFICIENT, "its pods draw fewer watts on other nodes")
 WANTED = Why(Reason.CONSOLIDATION, "it is to take the pods of nodes that draw more")
@@ -44,39 +45,27 @@ class _Batch:
     gain_joules: float
 
 
-def note_steady(cycle: Cycle, before: Steady) -> Steady:
-    """Return when each node whose pods could be moved last gained one, and how many it has."""
+def note_steady(cycle: Cycle) -> None:
+    """Note when each node whose pods could be moved last gained one, and how many it has."""
+    before = cycle.recall(STEADY)
     steady: dict[str, tuple[float, int]] = {}
-    for pool in filter(consolidates, cycle.pools.values()):
-        for node in pool.phases[Phase.AWAKE]:
+    for pool in cycle.named_pools:
+        for node in pool.phases[Phase.AWAKE] if pool.consolidates else ():
             if node.workload and not node.eviction_blocker:
                 since, pods = before.get(node.name, (cycle.now, 0))
                 count = len(node.workload)
                 steady[node.name] = (cycle.now if count > pods else since, count)
-    return steady
+    cycle.remember(STEADY, steady)
 
 
-def consolidate(cycle: Cycle, steady: Steady, moving: bool) -> bool:
-    """Begin the moves that pay, and return whether any drain is now moving pods."""
-    for pool in cycle.pools.values() if steady else ():
-        if consolidates(pool) and not pool.policy.drain.repacks:
+def consolidate(cycle: Cycle) -> None:
+    """Begin the moves that pay, in the pools under the Cautious preset."""
+    steady = cycle.recall(STEADY)
+    for pool in cycle.named_pools if steady else ():
+        if pool.consolidates and not pool.repacks:
             movable = [node for node in pool.phases[Phase.AWAKE] if node.name in steady]
             if movable and (batch := _find(cycle, pool, movable, steady)):
-                moving = _carry_out(cycle, pool, batch, moving)
-    return moving
-
-
-def consolidates(pool: Pool) -> bool:
-    """Return whether the pool's policy lets pods be moved for the sake of watts."""
-    policy = pool.policy
-    wanted = policy.placement in BY_ENERGY and policy.drain.payback_seconds > 0
-    sleeps = policy.enforce and policy.sleep.strategy is not Strategy.NEVER
-    return wanted and sleeps and not pool.paused
-
-
-def repacks(pool: Pool) -> bool:
-    """Return whether the search for the cheapest set of nodes chooses the pool's drains."""
-    return pool.policy.drain.repacks and consolidates(pool)
+                cycle.moving = _carry_out(cycle, pool, batch, cycle.moving)
 
 
 def _find(cycle: Cycle, pool: Pool, movable: list[NodeView], steady: Steady) -> _Batch | None:

@@ -3,16 +3,22 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from wattnap.core.framework.cycle import Cycle, Pool
+from wattnap.core.framework.cycle import Cycle, DrainBudget, Pool
+from wattnap.core.framework.drain_history import DrainHistory, follow_drains
+from wattnap.core.framework.memory import Key
 from wattnap.core.model.device import EVICTION_WINDOW_SECONDS, LONG_AGO, SHEDDING, Phase
 from wattnap.core.model.rank import BY_ENERGY, Placement, grades
 from wattnap.core.model.snapshot import NodeView, PodView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaledown.emptiness import SLEEP_LIMIT, DrainBudget, free_slots
+from wattnap.core.scaledown.emptiness import FILLED_AT, SLEEP_LIMIT, free_slots
 from wattnap.core.scaledown.move_costs import against_moving, eviction_joules
 from wattnap.core.scaledown.reschedule import reschedule, why_homeless
 from wattnap.core.scaledown.savings import may_receive, thriftier
 from wattnap.core.scaleup.floors import MIN_AWAKE
+
+HISTORY = Key("drain history", DrainHistory())
+HOMES: Key[frozenset[str]] = Key("homes", frozenset())
+"""The nodes that the last plan moved pods to."""
 
 _LIGHTLY_USED = Why(Reason.LIGHTLY_USED, "it was lightly used, and its pods fit on other nodes")
 _UNSETTLED = Why(Reason.SLEEP_LIMIT, "it waits until the pods now on the move have found nodes")
@@ -23,7 +29,17 @@ _LEFT_OVER = Why(Reason.DRAIN_STALLED, "the move that its drain was part of has 
 _FOR_WATTS = (Reason.INEFFICIENT, Reason.REPACKED)
 
 
-def stop_useless_drains(cycle: Cycle) -> None:
+def review_evictions(cycle: Cycle) -> None:
+    """See what became of the evicted pods, and call off the drains that would repeat a failure."""
+    draining = [node for pool in cycle.pools.values() for node in pool.phases[Phase.DRAINING]]
+    before, homes = cycle.recall(HISTORY), cycle.recall(HOMES)
+    cycle.history = follow_drains(before, cycle.snapshot, draining, homes, cycle.now)
+    cycle.remember(HISTORY, cycle.history)
+    cycle.moving = cycle.history.in_flight
+    _stop_useless_drains(cycle)
+
+
+def _stop_useless_drains(cycle: Cycle) -> None:
     """Call off each drain that has yet to evict a pod whose sibling was moved in vain."""
     if not cycle.history.setbacks:
         return
@@ -36,9 +52,8 @@ def stop_useless_drains(cycle: Cycle) -> None:
                     cycle.wake(node, why)
 
 
-def review_drains(cycle: Cycle) -> bool:
-    """Call off each drain whose pods no longer fit. Returns whether any is still moving pods."""
-    moving = cycle.history.in_flight
+def review_drains(cycle: Cycle) -> None:
+    """Call off each drain whose pods no longer fit, and keep the room for the others' pods."""
     draining = [
         node
         for pool in cycle.pools.values()
@@ -65,8 +80,7 @@ def review_drains(cycle: Cycle) -> bool:
             cycle.kept.update(dict.fromkeys(homes - cycle.kept.keys(), _RECEIVING))
         else:
             cycle.claimed |= homes
-            moving = True
-    return moving
+            cycle.moving = True
 
 
 def _is_left_over(node: NodeView) -> bool:
@@ -75,15 +89,15 @@ def _is_left_over(node: NodeView) -> bool:
     return repacked and not all(pod.terminating for pod in node.workload)
 
 
-def start_drains(cycle: Cycle, drain_budgets: Sequence[DrainBudget], moving: bool) -> None:
+def start_drains(cycle: Cycle) -> None:
     """Drain the lightly used nodes whose pods fit elsewhere, and steer the pods of all drains."""
-    light = [(node, budget) for budget in drain_budgets for node in budget.light]
-    if light and (moving or cycle.claimed):
+    light = [(node, b) for b in cycle.drain_budgets for node in b.light if not b.pool.repacks]
+    if light and (cycle.moving or cycle.claimed):
         # Room that other pods are about to take cannot be promised again.
         cycle.plan.reasons.update((node.name, _UNSETTLED) for node, _ in light)
     elif light:
-        moving = _drain(cycle, light)
-    if moving or any(each.pods for each in cycle.history.progress.values()):
+        cycle.moving = _drain(cycle, light)
+    if cycle.moving or any(each.pods for each in cycle.history.progress.values()):
         cycle.plan.avoid.update(
             node.name
             for node in cycle.usable(Phase.AWAKE)
@@ -127,7 +141,7 @@ def stays(cycle: Cycle, node: NodeView) -> bool:
         return True
     if not node.workload:
         return False
-    in_use_since = max(node.state.woke_at, cycle.filled_at.get(node.name, LONG_AGO))
+    in_use_since = max(node.state.woke_at, cycle.recall(FILLED_AT).get(node.name, LONG_AGO))
     settled_at = in_use_since + cycle.pools[node.pool].policy.sleep.timeout_seconds(node.profile)
     cycle.requeue_at(settled_at)
     return cycle.now >= settled_at

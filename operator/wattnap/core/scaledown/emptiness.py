@@ -1,9 +1,9 @@
 """Times how long nodes have been quiet, and puts the empty ones to sleep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from wattnap.core.framework.cycle import Cycle, Pool
+from wattnap.core.framework.cycle import Cycle, DrainBudget, Pool
+from wattnap.core.framework.memory import Key
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import UNLIMITED, Strategy
 from wattnap.core.model.rank import BY_ENERGY, steps, worst_first
@@ -11,6 +11,12 @@ from wattnap.core.model.snapshot import NodeView
 from wattnap.core.model.wear import rested_at
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.floors import MIN_AWAKE, NEVER
+
+Timer = tuple[float, int]
+"""Since when a node has been empty or lightly used, and with how many pods."""
+QUIET: Key[Mapping[str, Timer]] = Key("quiet", {})
+FILLED_AT: Key[Mapping[str, float]] = Key("filled at", {})
+"""When each node last ceased to be empty."""
 
 SLEEP_LIMIT = Why(Reason.SLEEP_LIMIT, "maxConcurrentSleeps nodes are on their way down")
 _EMPTY = Why(Reason.EMPTY, "it was empty for the idle timeout")
@@ -24,21 +30,23 @@ _ABOUT_PODS = frozenset(
 )
 
 
-@dataclass(slots=True)
-class DrainBudget:
-    """What the empty nodes of a pool leave for drains."""
+def sleep_empty(cycle: Cycle) -> None:
+    """Put the empty nodes to sleep whose time has come, and note what that leaves for drains."""
+    before, timers = cycle.recall(QUIET), dict[str, Timer]()
+    cycle.drain_budgets = [_sleep_pool(cycle, pool, before, timers) for pool in cycle.named_pools]
+    cycle.remember(QUIET, timers)
+    if filled := [
+        name
+        for name, (_, pods) in before.items()
+        if not pods and (name not in timers or timers[name][1])
+    ]:
+        cycle.remember(FILLED_AT, {**cycle.recall(FILLED_AT), **dict.fromkeys(filled, cycle.now)})
 
-    pool: Pool
-    light: list[NodeView]
-    """Lightly used nodes whose timers have run out."""
-    above_floor: int
-    slots: int
 
-
-def sleep_empty(
-    cycle: Cycle, pool: Pool, spare_nodes: int, remembered: Mapping[str, tuple[float, int]]
+def _sleep_pool(
+    cycle: Cycle, pool: Pool, before: Mapping[str, Timer], timers: dict[str, Timer]
 ) -> DrainBudget:
-    policy, reasons = pool.policy, cycle.plan.reasons
+    policy, reasons, spare_nodes = pool.policy, cycle.plan.reasons, pool.advice.keep_nodes
     awake = [node for node in pool.phases[Phase.AWAKE] if node.usable]
     if why := NEVER if policy.sleep.strategy is Strategy.NEVER else pool.paused:
         reasons.update((node.name, why) for node in awake if not node.blocker)
@@ -52,7 +60,7 @@ def sleep_empty(
     for node in quiet:
         if node.blocker:
             blocked_empty += not node.workload and node.name not in cycle.claimed
-        elif why := _too_soon(cycle, pool, node, remembered.get(node.name)):
+        elif why := _too_soon(cycle, pool, node, before.get(node.name), timers):
             reasons[node.name] = why
             blocked_empty += why is _WORN and not node.workload
         else:
@@ -63,9 +71,7 @@ def sleep_empty(
     surplus = len(due_empty) + blocked_empty - spare_nodes
     slots = free_slots(pool)
     if surplus > 0:
-        due_empty.sort(
-            key=lambda n: (worst_first(n, policy.placement), cycle.quiet[n.name][0], n.name)
-        )
+        due_empty.sort(key=lambda n: (worst_first(n, policy.placement), timers[n.name][0], n.name))
         if policy.drain.repacks and policy.placement in BY_ENERGY and not spare_nodes:
             # What is left makes up minAwake, and is not there to be filled.
             due_empty.sort(key=lambda node: -steps(node.profile.idle_watts))
@@ -99,24 +105,14 @@ def backing_off(cycle: Cycle, node: NodeView) -> bool:
     return cycle.now < node.state.retry_at and node.state.why.reason not in _ABOUT_PODS
 
 
-def note_filled(cycle: Cycle, remembered: Mapping[str, tuple[float, int]]) -> None:
-    quiet = cycle.quiet
-    if filled := [
-        name
-        for name, (_, pods) in remembered.items()
-        if not pods and (name not in quiet or quiet[name][1])
-    ]:
-        cycle.filled_at = {**cycle.filled_at, **dict.fromkeys(filled, cycle.now)}
-
-
 def _too_soon(
-    cycle: Cycle, pool: Pool, node: NodeView, before: tuple[float, int] | None
+    cycle: Cycle, pool: Pool, node: NodeView, before: Timer | None, timers: dict[str, Timer]
 ) -> Why | None:
     """Run the node's timer, which starts again when a pod arrives and when the last one leaves."""
     now, sleep, state = cycle.now, pool.policy.sleep, node.state
     pods = len(node.workload)
     since = before[0] if before and (pods == before[1] or 0 < pods < before[1]) else now
-    cycle.quiet[node.name] = (since, pods)
+    timers[node.name] = (since, pods)
     if node.name in cycle.claimed or node.name in cycle.kept:
         return cycle.kept.get(node.name, _CLAIMED)
     if now < state.retry_at and (backing_off(cycle, node) or pods):

@@ -31,7 +31,14 @@ def candidates(cap: Cap | None, policy: PoolPolicy, nodes: Sequence[NodeView]) -
     return min(max(allowed, policy.min_awake), len(nodes))
 
 
-def shed(cycle: Cycle, pool: Pool) -> None:
+def shed(cycle: Cycle) -> None:
+    """Bring each pool down to its cap, and stop doing so once the cap is lifted."""
+    for pool in cycle.named_pools:
+        if pool.headroom or pool.phases[Phase.DRAINING]:
+            _shed(cycle, pool)
+
+
+def _shed(cycle: Cycle, pool: Pool) -> None:
     leaving = [
         node
         for node in pool.phases[Phase.DRAINING]

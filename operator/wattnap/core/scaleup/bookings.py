@@ -13,6 +13,9 @@ from wattnap.core.scaleup.upcoming_pods import lead_seconds
 
 
 def serve_bookings(cycle: Cycle) -> None:
+    """Keep or wake the nodes of each booking that has begun, or is about to."""
+    if not cycle.snapshot.bookings:
+        return
     nodes = {node.name: node for node in cycle.snapshot.nodes}
     due = [each for each in cycle.snapshot.bookings if _is_due(cycle, each, nodes)]
     due.sort(key=lambda each: (each.start, each.key))

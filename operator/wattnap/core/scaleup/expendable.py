@@ -13,7 +13,8 @@ _EXPENDABLE = Why(
 
 def drop_expendable(cycle: Cycle) -> None:
     """Drop each pending pod that is expendable in every pool which has a node that suits it."""
-    pending = cycle.snapshot.pending
+    if not (pending := cycle.snapshot.pending):
+        return
     cutoff = max(pool.policy.drain.expendable_below for pool in cycle.pools.values())
     if all(pod.priority >= cutoff for pod in pending):
         return

@@ -36,7 +36,19 @@ def wake_rank(cycle: Cycle, node: NodeView) -> tuple[tuple[bool, int, Rank], flo
     return wake_cost(cycle.pools[node.pool].policy.placement, node), node.state.since, node.name
 
 
-def wake_required(cycle: Cycle, pool: Pool) -> None:
+def wake_required(cycle: Cycle) -> None:
+    """Wake each node that is held, has pods bound to it, may not drain or is no longer managed."""
+    for pool in cycle.pools.values():
+        _wake_required(cycle, pool)
+
+
+def wake_reserve(cycle: Cycle) -> None:
+    """Make up each pool's floor and spare nodes, counting the nodes that are on their way."""
+    for pool in cycle.named_pools:
+        _wake_reserve(cycle, pool, pool.advice.spare_nodes)
+
+
+def _wake_required(cycle: Cycle, pool: Pool) -> None:
     released = None if pool.policy.enforce else UNMANAGED
     for phase in NOT_AWAKE:
         nodes = pool.phases[phase]
@@ -54,8 +66,7 @@ def wake_required(cycle: Cycle, pool: Pool) -> None:
                 cycle.wake(node, Why(Reason.BOUND_POD, f"pod {pod.key} is bound to it"))
 
 
-def wake_reserve(cycle: Cycle, pool: Pool, spare_nodes: int) -> None:
-    """Make up the floor and the spares, counting the nodes that are on their way."""
+def _wake_reserve(cycle: Cycle, pool: Pool, spare_nodes: int) -> None:
     if pool.policy.sleep.strategy is Strategy.NEVER:
         for phase in (*SOONEST_FIRST, Phase.FAILED):
             for node in sorted(pool.phases[phase], key=lambda node: wake_rank(cycle, node)):

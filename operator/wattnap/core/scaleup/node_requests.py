@@ -20,7 +20,7 @@ _OVERSLEPT = NodeRequest(Why(Reason.MAX_SLEEP_TIME, "it has slept for the pool's
 def serve_node_requests(cycle: Cycle) -> None:
     """Keep or wake each node that has a request. Those that can wait take turns, under the caps."""
     node_requests = cycle.snapshot.node_requests
-    for pool in cycle.pools.values():
+    for pool in cycle.pools.values() if node_requests else ():
         nodes = [node for each in pool.phases.values() for node in each]
         turns = math.ceil(_TURN_SHARE * len(nodes)) - len(pool.phases[Phase.WAKING]) - pool.wakes
         for node in sorted(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from wattnap.core.framework.cycle import Cycle
 from wattnap.core.framework.headroom import held_back
+from wattnap.core.framework.memory import Key
 from wattnap.core.model.constraints import how_many
 from wattnap.core.model.device import Phase
 from wattnap.core.model.snapshot import NodeView, PodView
@@ -19,13 +20,20 @@ from wattnap.core.scaleup.starting_nodes import once_started, still_starting, wo
 from wattnap.core.scheduling.binpack import Group, Placed, fill
 from wattnap.core.scheduling.simulation import Simulation
 
+BACKOFFS: Key[Mapping[PodGroupKey, FitBackoff]] = Key("backoffs", {})
+
 _UNKNOWN_CAUSE = "such as a scheduler plugin, an extender or an admission webhook"
 
 
-def serve_pending(
+def serve_pending(cycle: Cycle) -> None:
+    """Claim awake nodes for the pending pods, and wake nodes for those that fit on none."""
+    pending = cycle.snapshot.pending
+    cycle.remember(BACKOFFS, _serve_pending(cycle, cycle.recall(BACKOFFS)) if pending else {})
+
+
+def _serve_pending(
     cycle: Cycle, remembered: Mapping[PodGroupKey, FitBackoff]
 ) -> dict[PodGroupKey, FitBackoff]:
-    """Claim and wake nodes, and return the backoffs to remember."""
     awake = cycle.usable(Phase.AWAKE)
     by_key, backoffs = _sort_out(cycle, _without_nominated(cycle, awake), remembered, awake)
     groups = {}

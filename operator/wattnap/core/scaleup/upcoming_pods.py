@@ -21,7 +21,8 @@ def lead_seconds(profile: Profile) -> float:
 
 
 def serve_upcoming(cycle: Cycle) -> None:
-    nodes = [node for node in cycle.snapshot.nodes if node.pool]
+    """Keep or wake nodes so that they are ready when the upcoming pods arrive."""
+    nodes = [node for node in cycle.snapshot.nodes if node.pool] if cycle.snapshot.expected else []
     if not nodes:
         return
     profiles = {node.profile for node in nodes}

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import optimize, sparse
 
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.catalog import Block, Catalog, Dataset
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import PoolPolicy, Sleep
 from wattnap.core.model.rank import Placement
 from wattnap.core.model.snapshot import Snapshot, node_view

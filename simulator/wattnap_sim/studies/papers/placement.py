@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.job_events import Stage
-from wattnap.core.model.plan import Memory, Plan
+from wattnap.core.model.plan import Plan
 from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
 from wattnap.core.model.profile import JOULES_PER_KWH, Profile
 from wattnap.core.model.rank import Placement

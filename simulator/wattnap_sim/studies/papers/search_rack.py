@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.dependency_graph import Equipment
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.core.model.snapshot import Booking, PodView, Snapshot
 from wattnap.core.reasons import Reason, Why

@@ -10,7 +10,8 @@ from wattnap.api.convert import to_pool_policy
 from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import PoolSpec
 from wattnap.core.energy.signal import Signal, SignalKind
-from wattnap.core.model.plan import Memory, Plan
+from wattnap.core.framework.memory import Memory
+from wattnap.core.model.plan import Plan
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.core.scaledown.over_cap import candidates
 from wattnap_sim.replay.cluster.timeline import Timeline

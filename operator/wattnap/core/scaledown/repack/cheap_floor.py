@@ -5,17 +5,20 @@ from wattnap.core.model.device import Phase
 from wattnap.core.model.rank import SAME_GRADE_STEPS, steps
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaledown.consolidation import repacks
 from wattnap.core.scaledown.move_costs import boot_joules, shutdown_joules
 from wattnap.core.scaleup.floors import MIN_AWAKE
 
 _RELIEF = Why(Reason.MIN_AWAKE, "it is to make up minAwake in place of a node that draws more")
 
 
-def relieve_floor(cycle: Cycle, pool: Pool) -> None:
+def relieve_floor(cycle: Cycle) -> None:
     """Wake a thriftier node if an empty one is on only for minAwake. That one then sleeps."""
-    if not (pool.policy.min_awake and repacks(pool)):
-        return
+    for pool in cycle.named_pools:
+        if pool.policy.min_awake and pool.repacks:
+            _relieve(cycle, pool)
+
+
+def _relieve(cycle: Cycle, pool: Pool) -> None:
     if pool.advice.spare_nodes or pool.advice.keep_nodes or pool.wakes or pool.phases[Phase.WAKING]:
         return
     reasons = cycle.plan.reasons

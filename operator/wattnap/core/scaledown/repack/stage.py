@@ -13,16 +13,16 @@ from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.framework.drain_history import REPLACEMENT_SECONDS, STALL_SECONDS
 from wattnap.core.framework.headroom import has_room_for
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Repack, Repacking
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaledown.consolidation import WANTED, Steady, repacks
-from wattnap.core.scaledown.drain import evictions_left
+from wattnap.core.scaledown.consolidation import STEADY, WANTED, Steady
+from wattnap.core.scaledown.drain import HOMES, evictions_left
 from wattnap.core.scaledown.emptiness import free_slots
 from wattnap.core.scaledown.move_costs import against_moving
 from wattnap.core.scaledown.repack.choices import MOST_MOVABLE, choose_from, sort_nodes
 from wattnap.core.scaledown.repack.layout import lay_out
 from wattnap.core.scaledown.repack.search import Search
+from wattnap.core.scaledown.repack.state import REPACKING, Repack, Repacking
 from wattnap.core.scaledown.repack.waves import evict_in_waves
 from wattnap.core.scaledown.reschedule import why_homeless
 
@@ -37,8 +37,11 @@ _FIRST_BACKOFF_SECONDS = 60
 _LONGEST_BACKOFF_SECONDS = 3600
 
 
-def place_replacements(cycle: Cycle, repack: Repack) -> None:
+def place_replacements(cycle: Cycle) -> None:
     """Count the pending replacements of evicted pods on their homes, and not as new demand."""
+    repack = cycle.recall(REPACKING).current
+    if not (repack and cycle.snapshot.pending):
+        return
     homes = [node for node in cycle.usable(Phase.AWAKE) if node.name in repack.homes]
     homes.sort(key=lambda node: node.name != repack.open_home)
     others = []
@@ -52,8 +55,28 @@ def place_replacements(cycle: Cycle, repack: Repack) -> None:
     cycle.snapshot = replace(cycle.snapshot, pending=others)
 
 
-def continue_repack(cycle: Cycle, before: Repacking) -> Repacking:
+def continue_repack(cycle: Cycle) -> None:
     """Take the repack under way one step further, or end it."""
+    _keep(cycle, _continue(cycle, cycle.recall(REPACKING)))
+
+
+def start_repack(cycle: Cycle) -> None:
+    """Search for a cheaper set of nodes if the time has come, and begin to move the pods there."""
+    _keep(cycle, _start(cycle, cycle.recall(REPACKING), cycle.recall(STEADY)))
+
+
+def note_homes(cycle: Cycle) -> None:
+    """Remember where pods are meant to go, so that the next decision can tell if they did."""
+    repack = cycle.recall(REPACKING).current
+    cycle.remember(HOMES, repack.homes if repack else frozenset(cycle.plan.homes))
+
+
+def _keep(cycle: Cycle, repacking: Repacking) -> None:
+    cycle.remember(REPACKING, repacking)
+    cycle.moving |= repacking.current is not None
+
+
+def _continue(cycle: Cycle, before: Repacking) -> Repacking:
     if (repack := before.current) is None:
         return before
     nodes = {node.name: node for node in cycle.snapshot.nodes}
@@ -76,9 +99,8 @@ def continue_repack(cycle: Cycle, before: Repacking) -> Repacking:
     return _given_up(cycle, before) if repack.complete else replace(before, current=None)
 
 
-def start_repack(cycle: Cycle, before: Repacking, steady: Steady, moving: bool) -> Repacking:
-    """Search for a cheaper set of nodes if the time has come, and begin to move the pods there."""
-    pools = [pool for pool in cycle.pools.values() if repacks(pool)]
+def _start(cycle: Cycle, before: Repacking, steady: Steady) -> Repacking:
+    pools = [pool for pool in cycle.pools.values() if pool.repacks]
     if before.current or not pools:
         return before
     nodes = sort_nodes(cycle, pools, steady)
@@ -96,7 +118,8 @@ def start_repack(cycle: Cycle, before: Repacking, steady: Steady, moving: bool) 
     if inputs == before.searched and len(nodes.movable) <= max(MOST_MOVABLE, before.nodes_seen):
         due = max(due, before.searched_at + _SEARCH_AGAIN_SECONDS)
     cycle.requeue_at(due)
-    if cycle.now < due or moving or any(not pod.unschedulable for pod in cycle.snapshot.pending):
+    unsettled = cycle.moving or any(not pod.unschedulable for pod in cycle.snapshot.pending)
+    if cycle.now < due or unsettled:
         return before
 
     search = Search(cycle, choose_from(cycle, pools, nodes.movable, before.turn))
@@ -108,7 +131,7 @@ def start_repack(cycle: Cycle, before: Repacking, steady: Steady, moving: bool) 
             began_at=cycle.now,
             active_at=cycle.now,
         )
-        return continue_repack(cycle, Repacking(repack, failures=before.failures))
+        return _continue(cycle, Repacking(repack, failures=before.failures))
     cycle.plan.reasons.update(search.reasons)
     pause = min(_SEARCH_PAUSE_SECONDS_PER_NODE * len(steady), _LONGEST_SEARCH_PAUSE_SECONDS)
     known = {n.name: before.reasons[n.name] for n in nodes.movable if n.name in before.reasons}
@@ -168,7 +191,7 @@ def _can_receive(cycle: Cycle, home: NodeView) -> bool:
     ):
         return False
     if home.state.phase is Phase.ASLEEP:
-        return repacks(cycle.pools[home.pool])
+        return cycle.pools[home.pool].repacks
     return home.state.phase in (Phase.AWAKE, Phase.WAKING)
 
 
@@ -186,7 +209,7 @@ def _may_go_on(cycle: Cycle, repack: Repack, waiting: Sequence[NodeView]) -> boo
             or wanted
             or held
             or shed
-            or not (node.usable and repacks(cycle.pools[node.pool]))
+            or not (node.usable and cycle.pools[node.pool].repacks)
         ):
             return False
     return all(

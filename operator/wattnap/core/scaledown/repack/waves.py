@@ -13,9 +13,8 @@ from wattnap.core.framework.cycle import Cycle
 from wattnap.core.framework.drain_history import REPLACEMENT_SECONDS
 from wattnap.core.model.constraints import how_many
 from wattnap.core.model.device import Phase
-from wattnap.core.model.plan import Repack
 from wattnap.core.model.snapshot import NodeView, PodView
-from wattnap.core.scaledown.consolidation import repacks
+from wattnap.core.scaledown.repack.state import Repack
 from wattnap.core.scaledown.reschedule import successor
 
 _TURN_SECONDS = 10
@@ -91,7 +90,7 @@ def _mark(cycle: Cycle, repack: Repack, sources: Sequence[NodeView]) -> None:
         needed = node.name in repack.homes or node.blocker or node.name in cycle.kept
         spare = not (node.workload or needed or (room_is_short and node.name in cycle.claimed))
         pool = cycle.pools[node.pool]
-        if node.name in repack.sources or (spare and repacks(pool)):
+        if node.name in repack.sources or (spare and pool.repacks):
             plan.closed.add(node.name)
         elif node.name in repack.homes or any(how_many(n.requests, node.free, 1) for n in needs):
             plan.avoid.add(node.name)

@@ -20,9 +20,10 @@ from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import PoolSpec
 from wattnap.api.v1alpha1.workload import WorkloadSpec
 from wattnap.core.decide import decide
+from wattnap.core.framework.memory import Memory
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.plan import Memory, Plan
+from wattnap.core.model.plan import Plan
 from wattnap.core.model.policy import Policy
 from wattnap.core.model.profile import Profile
 from wattnap.core.model.snapshot import NodeView, PodView, Snapshot, node_view
