@@ -1,4 +1,4 @@
-"""Duties, the brake, and tainting dead nodes."""
+"""Node requests, the brake, and tainting dead nodes."""
 
 import pytest
 
@@ -15,7 +15,7 @@ from wattnap.core.scaleup.node_requests import ZONE, brake, overslept, zone_floo
 ROLLOUT = NodeRequest(Why(Reason.ROLLOUT, ""))
 
 
-def test_nodes_with_a_duty_wake_a_tenth_at_a_time_and_stay_awake():
+def test_requested_nodes_wake_a_tenth_at_a_time_and_stay_awake():
     nodes = [node(f"s{i}", phase=Phase.ASLEEP) for i in range(28)]
     nodes += [node("booting", phase=Phase.WAKING), node("up")]
     snapshot = Snapshot(nodes, node_requests={each.name: ROLLOUT for each in nodes})
@@ -38,6 +38,25 @@ def test_only_a_node_that_has_slept_for_the_longest_time_is_due():
     nodes = [node(f"n{t}", state=DeviceState(Phase.ASLEEP, since=t)) for t in (0, 1)]
     due = overslept([*nodes, node("up")], policy(upkeep=Upkeep(max_sleep_seconds=99))["main"], 99)
     assert dict(due).keys() == {"n0"}
+
+
+@pytest.mark.parametrize(("now", "due", "requeue_time"), [(50, set(), 100), (100, {"n0"}, 130)])
+def test_a_decision_wakes_a_node_for_max_sleep_time_and_knows_when_the_next_is_due(
+    now, due, requeue_time
+):
+    nodes = [node(f"n{t}", state=DeviceState(Phase.ASLEEP, since=t)) for t in (0, 30)]
+    plan, _ = decide(Snapshot(nodes), policy(upkeep=Upkeep(max_sleep_seconds=100)), Memory(), now)
+    assert (woken(plan), plan.requeue_time) == (due, requeue_time)
+
+
+def test_a_decision_wakes_a_node_for_a_zone_that_has_none_awake():
+    room, asleep = {"cpu": 8000, "pods": 9}, DeviceState(Phase.ASLEEP)
+    nodes = [
+        node_view(name, room, (), labels={ZONE: name[0]}, state=asleep, pool="main")
+        for name in ("a1", "a2", "b1")
+    ]
+    plan, _ = decide(Snapshot(nodes), policy(upkeep=Upkeep(min_per_zone=1)), Memory(), 0)
+    assert woken(plan) == {"a1", "b1"}
 
 
 @pytest.mark.parametrize(("now", "braked"), [(200, True), (3650, False)])

@@ -12,7 +12,7 @@ from wattnap.controllers.power.node_marks import NodeMarks
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.core.model.snapshot import NodeRequest, NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
-from wattnap.core.scaleup.node_requests import brake, overslept, replacements, zone_floor
+from wattnap.core.scaleup.node_requests import brake, replacements
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.events import Events
 from wattnap.kube.client.rest import Client
@@ -52,8 +52,6 @@ class HealthController:
         node_requests = dict(self._rollouts.follow(tasks, managed, now))
         for name, members in pools.items():
             policy = fleet.policy[name]
-            node_requests.update(overslept(members, policy, now))
-            node_requests.update(zone_floor(members, policy))
             # A node that someone cordoned before it went down is under maintenance.
             surprises = {n: at for n, at in died_at.items() if not nodes[n].spec.unschedulable}
             if why := brake(members, surprises, policy, now):

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 
-from wattnap.core.framework.cycle import Cycle
+from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.core.model.snapshot import NodeRequest, NodeView, UpcomingPods
@@ -14,33 +15,53 @@ ZONE = "topology.kubernetes.io/zone"
 BRAKE_WINDOW_SECONDS = 3600
 
 _TURN_SHARE = 0.1
+_SINCE = attrgetter("state.since")
 _OVERSLEPT = NodeRequest(Why(Reason.MAX_SLEEP_TIME, "it has slept for the pool's maxSleepTime"))
 
 
 def serve_node_requests(cycle: Cycle) -> None:
-    """Keep or wake each node that has a request. Those that can wait take turns, under the caps."""
-    node_requests = cycle.snapshot.node_requests
-    for pool in cycle.pools.values() if node_requests else ():
-        nodes = [node for each in pool.phases.values() for node in each]
-        turns = math.ceil(_TURN_SHARE * len(nodes)) - len(pool.phases[Phase.WAKING]) - pool.wakes
-        for node in sorted(
-            (n for n in nodes if n.name in node_requests), key=lambda n: n.state.since
-        ):
-            request = node_requests[node.name]
-            cycle.kept[node.name] = request.why
-            if request.floor:
-                cycle.exempt.add(node.name)
-            asleep = node.state.phase is Phase.ASLEEP
-            if node.state.phase is Phase.AWAKE or (asleep and turns <= 0 and not request.floor):
-                continue
-            cycle.wake(node, request.why, capped=not request.floor)
-            turns -= asleep
+    """Keep or wake each node that a controller, minAwakePerZone or maxSleepTime asks for."""
+    for pool in cycle.pools.values():
+        requests = cycle.snapshot.node_requests
+        if pool.policy.enforce and (own := _policy_requests(cycle, pool)):
+            floors = {name: each for name, each in requests.items() if each.floor}
+            requests = {**requests, **own, **floors}
+        if requests:
+            _serve(cycle, pool, requests)
+
+
+def _policy_requests(cycle: Cycle, pool: Pool) -> dict[str, NodeRequest]:
+    policy, sleepers = pool.policy, pool.phases[Phase.ASLEEP]
+    longest, requests = policy.upkeep.max_sleep_seconds, dict[str, NodeRequest]()
+    due = min(map(_SINCE, sleepers), default=math.inf) + longest
+    if due <= cycle.now:
+        requests.update(overslept(sleepers, policy, cycle.now))
+        times = (node.state.since + longest for node in sleepers)
+        due = min((time for time in times if time > cycle.now), default=math.inf)
+    cycle.requeue_at(due)
+    if policy.upkeep.min_per_zone:
+        requests.update(zone_floor((n for each in pool.phases.values() for n in each), policy))
+    return requests
+
+
+def _serve(cycle: Cycle, pool: Pool, requests: Mapping[str, NodeRequest]) -> None:
+    """The requests that are no floor take turns, and yield to the caps."""
+    nodes = [node for each in pool.phases.values() for node in each]
+    turns = math.ceil(_TURN_SHARE * len(nodes)) - len(pool.phases[Phase.WAKING]) - pool.wakes
+    for node in sorted((n for n in nodes if n.name in requests), key=_SINCE):
+        request = requests[node.name]
+        cycle.kept[node.name] = request.why
+        if request.floor:
+            cycle.exempt.add(node.name)
+        asleep = node.state.phase is Phase.ASLEEP
+        if node.state.phase is Phase.AWAKE or (asleep and turns <= 0 and not request.floor):
+            continue
+        cycle.wake(node, request.why, capped=not request.floor)
+        turns -= asleep
 
 
 def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[str, NodeRequest]]:
     """The nodes that make up each zone's floor: those that would be the last to sleep anyway."""
-    if not policy.upkeep.min_per_zone:
-        return
     zones: dict[str, list[NodeView]] = {}
     for node in nodes:
         if node.usable and ZONE in node.labels:
@@ -49,7 +70,7 @@ def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[
         members.sort(
             key=lambda n: (
                 READIEST_FIRST.index(n.state.phase),
-                not n.eviction_blocker,
+                not (n.eviction_blocker or (n.blocker and n.blocker.reason is Reason.HOLDS_DATA)),
                 -n.utilization,
                 wake_cost(policy.placement, n),
                 n.name,
