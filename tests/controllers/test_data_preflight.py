@@ -31,9 +31,13 @@ def datasets(spec=SPEC, *, generation=1, ready="True", phase=Phase.AWAKE, power=
     device = SimpleNamespace(state=DeviceState(phase), poller=poller)
     items = {"d": Custom(Meta("d", uid="u", generation=1), spec)}
     return DataController(
-        SimpleNamespace(request=request, get=get),
-        SimpleNamespace(custom={"Dataset": SimpleNamespace(items=items)}),
-        SimpleNamespace(views={name: node(name) for name in "ab"}, device_of={"b": device}.get),
+        SimpleNamespace(
+            client=SimpleNamespace(request=request, get=get),
+            cache=SimpleNamespace(custom={"Dataset": SimpleNamespace(items=items)}),
+            fleet=SimpleNamespace(
+                views={name: node(name) for name in "ab"}, device_of={"b": device}.get
+            ),
+        )
     )
 
 

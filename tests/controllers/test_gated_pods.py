@@ -1,13 +1,11 @@
 """What the operator makes of a pod's gate and annotations."""
 
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from wattnap.controllers.demand.deferral import DeferralController
-from wattnap.controllers.demand.gated_pods import FlexiblePods
+from wattnap.controllers.demand.gated_pods import FlexiblePods, once_released
 from wattnap.kube.client.scheduling_gates import DEADLINE, DURATION, GATE, read_terms
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.pod_views import pod_view
@@ -82,10 +80,9 @@ def test_a_pod_follows_its_owners_others_at_once_for_as_long_as_they_run():
 
 def test_the_forecasts_hear_of_a_flexible_pod_only_when_it_is_released():
     heard, pod = [], gated()
-    cache = SimpleNamespace(on_pod=lambda old, new, _: heard.append((old, new)))
-    DeferralController(None, cache, None, lambda: None)
-    cache.on_pod(None, pod, pod_view(pod, Storage()))
+    on_pod = once_released(lambda old, new, _: heard.append((old, new)))
+    on_pod(None, pod, pod_view(pod, Storage()))
     assert heard == []
-    cache.on_pod(pod, lifted(pod), pod_view(pod, Storage()))
+    on_pod(pod, lifted(pod), pod_view(pod, Storage()))
     ((old, new),) = heard
     assert (old, new.metadata.uid, new.metadata.creation_timestamp) == (None, "a", None)

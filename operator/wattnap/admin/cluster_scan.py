@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wattnap.api.base.status import ready_condition
-from wattnap.controllers.data.controller import DataController
+from wattnap.controllers.data.catalog import CatalogReader
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.driver_poller import Access
 from wattnap.controllers.state.pod_blockers import JudgedPod
@@ -66,7 +66,7 @@ class ClusterScan:
             for name, status in statuses.items()
             if status.get("reason") == Reason.HOLDS_DATA
         }
-        if chosen or not (catalog := DataController(self.client, self.cache, fleet).read()):
+        if chosen or not (catalog := CatalogReader(self.cache).read()):
             return chosen
         cover = find_cover(Snapshot(fleet.views.values()), catalog, fleet.policy, Memory(), 0)
         return {**cover.kept, **catalog.unreadable}

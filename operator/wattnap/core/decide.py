@@ -1,5 +1,7 @@
 """The one decision that the operator makes over and over: which nodes should be awake."""
 
+from collections.abc import Container
+
 from wattnap.core.data import locality, replicas
 from wattnap.core.forecast import strategies
 from wattnap.core.framework import rule_caps
@@ -63,11 +65,32 @@ STAGES: tuple[Stage, ...] = (
 )
 
 
-def decide(snapshot: Snapshot, policy: Policy, memory: Memory, now: float) -> tuple[Plan, Memory]:
-    """Return the plan for the cluster, and the memory for the next decision."""
-    for prepare in PREPARE:
-        snapshot = prepare(snapshot, policy, memory, now)
-    cycle = Cycle(snapshot, policy, now, memory)
-    for stage in STAGES:
-        stage(cycle)
+class StageError(Exception):
+    """A stage or a preparation raised an error, which is this one's cause."""
+
+    def __init__(self, stage: Preparation | Stage) -> None:
+        super().__init__(f"the stage {getattr(stage, '__name__', stage)}")
+        self.stage = stage
+
+
+def decide(
+    snapshot: Snapshot, policy: Policy, memory: Memory, now: float, without: Container[object] = ()
+) -> tuple[Plan, Memory]:
+    """Return the plan for the cluster, and the memory for the next decision.
+
+    `without` holds the stages to leave out. That is safe only while every pool is paused.
+    """
+    step: Preparation | Stage
+    try:
+        for step in PREPARE:
+            if step not in without:
+                snapshot = step(snapshot, policy, memory, now)
+        cycle = Cycle(snapshot, policy, now, memory)
+        for step in STAGES:
+            if step not in without:
+                step(cycle)
+    except Exception as error:
+        if step in without:
+            raise
+        raise StageError(step) from error
     return cycle.plan, cycle.memory

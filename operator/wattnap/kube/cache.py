@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from msgspec.structs import replace
 
@@ -21,6 +21,9 @@ from wattnap.kube.types.objects import Custom, Node, Object
 from wattnap.kube.types.pods import PODS, UNFINISHED, DaemonSet, Pod
 
 T = TypeVar("T", bound=Object)
+J = TypeVar("J", Job, CronJob)
+PodHandler = Callable[[Pod | None, Pod | None, PodView | None], None]
+"""Takes the old pod, the new pod and the new pod's view."""
 
 
 def _same_metadata(old: Object, new: Object) -> bool:
@@ -50,10 +53,7 @@ class Cache:
         self._pending: dict[str, PodView] = {}
         self.readers: dict[str, PodView] = {}
         """The pods that name blocks."""
-        self.on_pod: Callable[[Pod | None, Pod | None, PodView | None], None] = lambda *_: None
-        self.on_job: Callable[[Job | None, Job | None], None] = lambda *_: None
-        self.on_cron_job: Callable[[CronJob | None, CronJob | None], None] = lambda *_: None
-        """These three hear of each change, as old and new."""
+        self._handlers: dict[type, list[Callable[..., None]]] = {Pod: [], Job: [], CronJob: []}
 
         self.nodes = Watch(client, NODES, Node, self._on_node)
         self.pods = Watch(
@@ -80,6 +80,19 @@ class Cache:
         self.jobs = Watch(client, JOBS, Job, self._on_job)
         self.watches += [self.jobs, Watch(client, CRON_JOBS, CronJob, self._on_cron_job)]
 
+    @overload
+    def subscribe(self, kind: type[Pod], handler: PodHandler) -> None: ...
+
+    @overload
+    def subscribe(self, kind: type[J], handler: Callable[[J | None, J | None], None]) -> None: ...
+
+    def subscribe(self, kind: type, handler: Callable[..., None]) -> None:
+        """Have the handler called with the old and the new object at each change of that kind.
+
+        None stands for an object that did not or does not exist. For any other kind, use `watch`.
+        """
+        self._handlers[kind].append(handler)
+
     def watch(
         self,
         path: str,
@@ -89,7 +102,10 @@ class Cache:
         optional: bool = False,
         shrink: Callable[[T], None] = lambda _: None,
     ) -> Watch[T]:
-        """Follow one more collection. Call this before `run` or `read_once`."""
+        """Follow one more collection. Call this before `run` or `read_once`.
+
+        An `optional` collection is empty for as long as its CRD is not installed.
+        """
 
         def changed(old: T | None, new: T | None) -> None:
             on_change(old, new)
@@ -164,7 +180,9 @@ class Cache:
             elif new is None:
                 self._pending.pop(key, None)
         self._fit.on_pod(old, new)
-        self.on_pod(old, new, self._file(new) if new else None)
+        view = self._file(new) if new else None
+        for handler in self._handlers[Pod]:
+            handler(old, new, view)
         self._notify()
 
     def _file(self, pod: Pod) -> PodView:
@@ -183,12 +201,14 @@ class Cache:
         return view
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
-        self.on_job(old, new)
+        for handler in self._handlers[Job]:
+            handler(old, new)
         if any(job and job.spec.suspend for job in (old, new)):
             self._notify()
 
     def _on_cron_job(self, old: CronJob | None, new: CronJob | None) -> None:
-        self.on_cron_job(old, new)
+        for handler in self._handlers[CronJob]:
+            handler(old, new)
         self._notify()
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:

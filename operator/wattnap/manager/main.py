@@ -118,8 +118,8 @@ async def _serving(
     app.router.add_get("/readyz", ready)
     app.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
     if options.extender:
-        app.router.add_post(extender.PATH, loop.placement.extender.prioritize)
-        app.router.add_post(extender.FILTER_PATH, loop.placement.extender.filter)
+        app.router.add_post(extender.PATH, loop.extender.prioritize)
+        app.router.add_post(extender.FILTER_PATH, loop.extender.filter)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -1,5 +1,6 @@
 """An operator in which a feature is broken, or a watch is deaf."""
 
+import asyncio
 import contextlib
 import subprocess
 import sys
@@ -8,14 +9,16 @@ import pytest
 import yaml
 
 from support.api_proxy import ApiProxy
-from support.cluster import ON, SHUTDOWN, eventually, fetch, stays
+from support.cluster import ON, SHUTDOWN, eventually, fetch, install_crd, stays
+from wattnap.kube.cache import Cache
+from wattnap.kube.client import watch
+from wattnap.kube.client.rest import connect
+from wattnap.kube.types.objects import Custom
 from wattnap.kube.types.pods import PODS
 from wattnap_sim.lab.lab import NAMESPACE
 from wattnap_sim.lab.processes import free_port
 
-BROKEN_FEATURE = (
-    "from wattnap.controllers.demand.bookings import BookingsController as C; C.read = None"
-)
+BROKEN_FEATURE = "from wattnap.controllers.data.catalog import CatalogReader as C; C.read = None"
 SHORT_WAITS = (
     "from wattnap.kube.client import watch; watch._WATCH_SECONDS, watch._OVERDUE_SECONDS = 2, 4; "
     "from wattnap.manager import loop; loop._STUCK_SECONDS = 12"
@@ -63,7 +66,7 @@ def test_with_a_broken_feature_it_still_wakes_nodes_and_puts_none_to_sleep(clust
         cluster.lab.api("DELETE", cluster.path("pods/web"))
         eventually(lambda: cluster.reason(home), "CheckFailed")
         stays(cluster.powered, [home])
-    assert "a pass failed" in (tmp_path / "log").read_text()
+    assert "DataController failed" in (tmp_path / "log").read_text()
 
 
 @pytest.mark.machines(3)
@@ -91,3 +94,23 @@ def test_a_silent_watch_stops_sleeping_fails_the_probe_and_is_mended_by_a_relist
     cluster.reach("Asleep", emptied, sleeper)
     eventually(lambda: fetch(f"{url}/healthz")[0], 200)
     assert cluster.resets(filled) == []
+
+
+@pytest.mark.machines(1)
+async def test_a_watch_on_a_missing_crd_syncs_and_sees_the_crd_once_it_comes(cluster, monkeypatch):
+    monkeypatch.setattr(watch, "_INSTALLED_YET_SECONDS", 0.1)
+    path, changed = "/apis/example.org/v1/widgets", asyncio.Event()
+    async with connect(cluster.lab.kubeconfig) as client, asyncio.TaskGroup() as tasks:
+        cache = Cache(client, lambda: None)
+        widgets = cache.watch(path, Custom, lambda *_: changed.set(), optional=True)
+        running = tasks.create_task(cache.run())
+        await asyncio.to_thread(eventually, lambda: cache.synced and cache.fresh)
+        assert (widgets.served, widgets.items) == (False, {})
+
+        install_crd(cluster.lab, "example.org", "v1", "Widget")
+        widget = {"apiVersion": "example.org/v1", "kind": "Widget", "metadata": {"name": "one"}}
+        collection = cluster.path("widgets", "/apis/example.org/v1")
+        eventually(lambda: cluster.lab.api("POST", collection, widget))
+        await asyncio.wait_for(changed.wait(), 30)
+        assert list(widgets.items) == [f"{cluster.name}/one"]
+        running.cancel()

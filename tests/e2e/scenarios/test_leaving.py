@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from support.cluster import GROUP, HOSTNAME, eventually, stays
+from support.cluster import GROUP, HOSTNAME, eventually, install_crd, stays
 from wattnap.assets import asset_dir
 from wattnap_sim.lab.lab import NAMESPACE
 from wattnap_sim.lab.nodes.inventory import credentials_in
@@ -45,15 +45,6 @@ def traces(cluster, name):
     finalizers = cluster.get("powerdevices", name)["metadata"].get("finalizers", ())
     own = {"wattnap.io/lab", "test.wattnap.io/owner"}
     return (cluster.marks(name) | labels | taints | set(finalizers)) - own
-
-
-def install_crd(lab, group, version, kind):
-    plural = f"{kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
-    spec["versions"] = [{"name": version, "served": True, "storage": True, "schema": schema}]
-    body = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
-    lab.api("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", body)
 
 
 def add_foreign(cluster, group, version, kind, spec):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from wattnap.admin.cluster_scan import ClusterScan, scan_cluster, stored_problem
 from wattnap.api.v1alpha1.pool import POOL
-from wattnap.controllers.data.controller import DataController
+from wattnap.controllers.data.catalog import CatalogReader
 from wattnap.controllers.state.equipment import equipment_view
 from wattnap.core.data.locality import serve_readers
 from wattnap.core.framework.cycle import Cycle
@@ -68,7 +68,7 @@ def _fit(scan: ClusterScan, pod: PodView) -> tuple[str | None, str, str]:
         [replace(pod, unschedulable=True)],
         equipment=[equipment_view(d) for d in fleet.devices.values() if not d.entry.node],
         wiring=fleet.inventory.wiring,
-        data=DataController(scan.client, scan.cache, fleet).read() if pod.blocks else None,
+        data=CatalogReader(scan.cache).read() if pod.blocks else None,
     )
     cycle = Cycle(add_shared_watts(snapshot, fleet.policy, Memory(), 0), fleet.policy, 0)
     serve_readers(cycle)

@@ -1,109 +1,50 @@
-"""Turns Datasets into the core's catalog, reports on them, and guards their blocks at the last."""
+"""Reports on Datasets, and checks their replicas once more before a node is powered off."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 
-from wattnap.api.convert_dataset import to_dataset
-from wattnap.api.v1alpha1.dataset import DATASET, DatasetSpec
-from wattnap.controllers.state.cluster import Fleet
-from wattnap.controllers.state.inventory import parse
+from wattnap.api.v1alpha1.dataset import DATASET
+from wattnap.controllers.base import Context, Decision, Inputs
+from wattnap.controllers.data.catalog import CatalogReader, DatasetEntry, version_of
 from wattnap.core.data.set_cover import choose
 from wattnap.core.model.blocks import BLOCKS
-from wattnap.core.model.catalog import Catalog, Counts, Cover, Dataset
+from wattnap.core.model.catalog import Catalog, Counts, Cover
 from wattnap.core.model.device import Phase
 from wattnap.core.model.profile import Power
 from wattnap.core.reasons import Reason, Why
-from wattnap.kube.cache import Cache
 from wattnap.kube.client.events import Events
 from wattnap.kube.client.node_marks import NODES
-from wattnap.kube.client.rest import Client, Json
-from wattnap.kube.types.objects import Custom, Meta, Node
+from wattnap.kube.client.rest import Json
+from wattnap.kube.types.objects import Meta, Node
 
 _CHANGED = Why(Reason.CHECK_FAILED, "a Dataset changed after the decision to sleep")
 _NO_DATA = Catalog(())
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
-def _version(meta: Meta) -> tuple[str, int]:
-    return meta.uid, meta.generation
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in (*value, *value.values()) if isinstance(value, dict) else value:
-            yield from _texts(each)
-
-
-@dataclass
-class _Entry:
-    version: tuple[str, int]
-    dataset: Dataset | None
-    """If the spec cannot be read, the last one that could."""
-    problem: Why | None
-    holders: frozenset[str]
-    """If the spec cannot be read, any text in it may be the name of one."""
-    readable: bool = True
-
-
-def _read(resource: Custom, before: _Entry | None) -> _Entry:
-    version, spec = _version(resource.metadata), parse(DatasetSpec, resource.spec)
-    if isinstance(spec, Why):
-        holders = frozenset(_texts(resource.spec)).union(before.holders if before else ())
-        return _Entry(version, before.dataset if before else None, spec, holders, readable=False)
-    dataset, problem = to_dataset(resource.metadata.name, spec), None
-    for place, cause in spec.flaws():
-        problem = Why(Reason.NO_REPLICA if place[-1] == "nodes" else Reason.INVALID_SPEC, cause)
-        break
-    holders = frozenset[str]().union(*(block.holders for block in dataset.blocks))
-    return _Entry(version, dataset, problem, holders)
-
-
 class DataController:
-    def __init__(self, client: Client, cache: Cache, fleet: Fleet) -> None:
-        self._client = client
-        self._cache = cache
-        self._fleet = fleet
-        self._resources = cache.custom[DATASET.name].items
-        self._entries: dict[str, _Entry] = {}
-        self._catalog: Catalog | None = None
+    """Gives the decision the catalog of Datasets, and shows how many of their replicas are up."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._client, self._cache, self._fleet = context.client, context.cache, context.fleet
+        self._reader = CatalogReader(context.cache)
         self._cover: Cover | None = None
         self._statuses: dict[str, tuple[Json, Why | None]] = {}
         self._counted: object = None
         self._told: dict[str, str] = {}
 
-    def read(self) -> Catalog | None:
-        versions = {name: _version(each.metadata) for name, each in self._resources.items()}
-        if versions != self._versions():
-            old, self._entries = self._entries, {}
-            unreadable: dict[str, Why] = {}
-            for name, resource in self._resources.items():
-                entry = old.get(name)
-                if entry is None or entry.version != versions[name]:
-                    entry = _read(resource, entry)
-                self._entries[name] = entry
-                if not entry.readable:
-                    why = Why(Reason.HOLDS_DATA, f"the Dataset {name} names it, and cannot be read")
-                    unreadable |= dict.fromkeys(entry.holders, why)
-            datasets = (entry.dataset for entry in self._entries.values() if entry.dataset)
-            self._catalog = Catalog(datasets, unreadable) if versions else None
-        return self._catalog
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add the catalog of all Datasets."""
+        inputs.standing.data = self._reader.read()
 
-    def _versions(self) -> dict[str, tuple[str, int]]:
-        return {name: entry.version for name, entry in self._entries.items()}
-
-    def follow(
-        self, cover: Cover | None, events: Events
-    ) -> Iterator[tuple[Custom, Json, Why | None]]:
-        """Take the latest decision, warn the pods whose annotation is bad, and yield statuses."""
-        self._cover = cover
-        self._warn(events)
+    def report(self, decision: Decision, now: float) -> None:
+        """Warn the pods whose annotation is bad, and write the status of each Dataset."""
+        self._cover = cover = decision.plan.cover
+        self._warn(self._context.events)
         if cover is None:
             return
         catalog, up = cover.catalog, cover.up | cover.draining
@@ -111,13 +52,16 @@ class DataController:
             self._counted, counts = (catalog, up), catalog.count(up)
             self._statuses = {
                 name: _status(entry, catalog, counts, up, self._fleet.views)
-                for name, entry in self._entries.items()
+                for name, entry in self._reader.entries.items()
             }
         for name, (status, problem) in self._statuses.items():
-            yield self._resources[name], dict(status), problem
+            resource = self._cache.custom[DATASET.name].items[name]
+            self._context.statuses.offer(
+                decision.tasks, DATASET, resource, dict(status), problem, now
+            )
 
     def _warn(self, events: Events) -> None:
-        catalog, told = self._catalog or _NO_DATA, {}
+        catalog, told = self._reader.catalog or _NO_DATA, {}
         for pod in self._cache.readers.values():
             if problem := catalog.reads(pod.blocks).problem:
                 told[pod.uid] = problem
@@ -133,8 +77,8 @@ class DataController:
         """
         listed = await self._client.request("GET", DATASET.path(), accept=_METADATA_ONLY)
         metas = [msgspec.convert(item["metadata"], Meta) for item in listed["items"] or ()]
-        catalog, cover = self.read(), self._cover
-        if {meta.name: _version(meta) for meta in metas} != self._versions():
+        catalog, cover = self._reader.read(), self._cover
+        if {meta.name: version_of(meta) for meta in metas} != self._reader.versions():
             return _CHANGED
         if catalog is None or node not in catalog.held or node in catalog.unreadable:
             return catalog.unreadable.get(node) if catalog else None
@@ -159,7 +103,11 @@ class DataController:
 
 
 def _status(
-    entry: _Entry, catalog: Catalog, counts: Counts, up: frozenset[str], known: Mapping[str, object]
+    entry: DatasetEntry,
+    catalog: Catalog,
+    counts: Counts,
+    up: frozenset[str],
+    known: Mapping[str, object],
 ) -> tuple[Json, Why | None]:
     dataset, problem = entry.dataset, entry.problem
     if dataset is None or not entry.readable:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from wattnap.api.base.fields import duration_text, seconds
 from wattnap.api.base.status import epoch, timestamp
 from wattnap.api.v1alpha1.booking import BOOKING, BookingSpec
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.inventory import Inventory, parse
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Booked, Plan
 from wattnap.core.model.snapshot import Booking
 from wattnap.core.reasons import Reason, Why
-from wattnap.kube.cache import Cache
 from wattnap.kube.client.node_marks import BOOKING_PREFIX
 from wattnap.kube.client.rest import Json
 from wattnap.kube.types.objects import Custom, Meta
@@ -42,11 +42,27 @@ class _Entry:
 
 
 class BookingsController:
-    def __init__(self, cache: Cache) -> None:
-        self._resources = cache.custom[BOOKING.name].items
+    """Gives the decision the Bookings, and shows in their status what each was given."""
+
+    def __init__(self, context: Context) -> None:
+        self.marks: dict[str, dict[str, bool]] | None = None
+        """For each node, the labels of its bookings and whether each is exclusive, once known."""
+        self._context = context
+        self._resources = context.cache.custom[BOOKING.name].items
         self._entries: dict[str, _Entry] = {}
 
-    def read(self, inventory: Inventory) -> list[Booking]:
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add every Booking that its pool admits."""
+        inputs.standing.bookings = self._read(inputs.fleet.inventory)
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Work out the labels of the booked nodes, and write the status of each Booking."""
+        fleet, statuses = self._context.fleet, self._context.statuses
+        self.marks = self._marks(fleet, decision.plan)
+        for booking, status, problem in self._statuses(fleet, decision.plan, now):
+            statuses.offer(decision.tasks, BOOKING, booking, status, problem, now)
+
+    def _read(self, inventory: Inventory) -> list[Booking]:
         entries = {}
         for resource in self._resources.values():
             meta = resource.metadata
@@ -59,8 +75,7 @@ class BookingsController:
         self._entries = entries
         return [each.booking for each in entries.values() if isinstance(each.booking, Booking)]
 
-    def marks(self, fleet: Fleet, plan: Plan) -> dict[str, dict[str, bool]]:
-        """For each node, the labels of its bookings, and whether each is exclusive."""
+    def _marks(self, fleet: Fleet, plan: Plan) -> dict[str, dict[str, bool]]:
         marks: dict[str, dict[str, bool]] = {}
         for entry in self._entries.values():
             booking, meta = entry.booking, entry.resource.metadata
@@ -70,7 +85,7 @@ class BookingsController:
                     marks.setdefault(name, {})[label_of(meta)] = booking.exclusive
         return marks
 
-    def statuses(
+    def _statuses(
         self, fleet: Fleet, plan: Plan, now: float
     ) -> Iterator[tuple[Custom, Json, Why | None]]:
         for entry in self._entries.values():

@@ -5,6 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from wattnap.controllers.base import Context, Decision, Inputs
+from wattnap.controllers.demand.gated_pods import once_released
+from wattnap.core.model.policy import Strategy
 from wattnap.core.model.snapshot import PodView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.client.scheduling_gates import is_flexible
@@ -28,7 +31,34 @@ class _Run:
     """Those that have yet to appear."""
 
 
+class CronJobController:
+    """Has the pools under the strategy Adaptive wake nodes ahead of each run of a CronJob."""
+
+    def __init__(self, context: Context) -> None:
+        self._cron_jobs = CronJobs(context.cache.view_of)
+        context.cache.subscribe(CronJob, self._cron_jobs.on_cron_job)
+        context.cache.subscribe(Pod, once_released(self._on_pod))
+
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add the pods of each CronJob's next run."""
+        policy = inputs.fleet.policy
+        pools = frozenset(
+            name for name in policy if policy[name].sleep.strategy is Strategy.ADAPTIVE
+        )
+        inputs.add_upcoming(self._cron_jobs.expected(pools, now))
+        inputs.requeue_at(self._cron_jobs.valid_until)
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Report nothing."""
+
+    def _on_pod(self, old: Pod | None, new: Pod | None, view: PodView | None) -> None:
+        if new and not (old and old.metadata.uid == new.metadata.uid):
+            self._cron_jobs.on_new_pod(new)
+
+
 class CronJobs:
+    """Keeps the next run of every CronJob."""
+
     def __init__(self, view_of: Callable[[Pod], PodView]) -> None:
         self._view_of = view_of
         self._unplanned: dict[str, CronJob] = {}

@@ -5,21 +5,18 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
 from wattnap.api.base.status import timestamp
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.demand.gated_pods import FlexiblePods, Gated
 from wattnap.core.deferral.planner import Flexible, Slot, Timetable, defer
-from wattnap.core.energy.caps import Cap
-from wattnap.core.model.policy import Policy
-from wattnap.core.model.snapshot import PodView, Snapshot
+from wattnap.core.framework.rule_caps import CAPS
+from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Reason, Why
-from wattnap.kube.cache import Cache
-from wattnap.kube.client.events import Events
-from wattnap.kube.client.rest import ApiError, Client
-from wattnap.kube.client.scheduling_gates import AT_ONCE, is_flexible, lift
+from wattnap.kube.client.rest import ApiError
+from wattnap.kube.client.scheduling_gates import AT_ONCE, lift
 from wattnap.kube.types.pods import Pod
 
 log = logging.getLogger(__name__)
@@ -31,49 +28,43 @@ _WORTH_TELLING_SECONDS = 300
 
 
 class DeferralController:
-    """Make it after whatever else listens to the cache's pods, from which it hides gated ones."""
+    """Releases flexible pods when they are due, and has nodes ready for those to come."""
 
-    def __init__(
-        self, client: Client, cache: Cache, events: Events, on_change: Callable[[], None]
-    ) -> None:
-        self._client, self._events, self._on_change = client, events, on_change
+    def __init__(self, context: Context) -> None:
+        self._client, self._events = context.client, context.events
+        self._on_change = context.request_reconcile
         self._pods = FlexiblePods()
         self._timetable = Timetable()
         self._lifting: set[str] = set()
         self._failures: Counter[str] = Counter()
         self._turns = asyncio.Semaphore(AT_ONCE)
-        self._pass_on, cache.on_pod = cache.on_pod, self._on_pod
+        context.cache.subscribe(Pod, self._on_pod)
 
-    @property
-    def requeue_time(self) -> float:
-        return self._timetable.requeue_time
-
-    def prepare(
-        self,
-        tasks: asyncio.TaskGroup,
-        snapshot: Snapshot,
-        policy: Policy,
-        caps: Mapping[str, Cap],
-        now: float,
-    ) -> Snapshot:
-        """Release what is due, and add the pods to come to what a decision reads."""
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Release what is due, and add the pods to come to what the decision reads."""
+        if inputs.fleet.observe_only:
+            return
         pods, work = self._pods, self._pods.work()
         if not pods.gated:
             self._timetable = Timetable()
             self._failures.clear()
-            return snapshot
+            return
         # A pod counts as pending once it is due, or its node could sleep before the gate is off.
-        coming = replace(snapshot, pending=[*snapshot.pending, *self._due()])
-        ends = pods.ends(now)
+        coming = replace(inputs.snapshot(), pending=[*inputs.pending, *self._due()])
+        ends, policy, caps = pods.ends(now), inputs.fleet.policy, inputs.memory[CAPS]
         self._timetable = table = defer(work, ends, coming, policy, caps, self._timetable, now)
         for each in work:
             self._follow(each, table.slots[each.key], now)
         for uid, gated in pods.gated.items():
             if gated.due and uid not in self._lifting:
                 self._lifting.add(uid)
-                tasks.create_task(self._lift(gated, gated.due))
-        expected = [*snapshot.expected, *(each for each in table.expected if each.at > now)]
-        return replace(snapshot, pending=[*snapshot.pending, *self._due()], expected=expected)
+                inputs.tasks.create_task(self._lift(gated, gated.due))
+        inputs.add_pending(self._due())
+        inputs.add_upcoming(each for each in table.expected if each.at > now)
+        inputs.requeue_at(table.requeue_time)
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Report nothing."""
 
     def _due(self) -> list[PodView]:
         return [
@@ -127,12 +118,4 @@ class DeferralController:
         self._events.post("v1", "Pod", gated.pod.metadata, reason, text, warning=warning)
 
     def _on_pod(self, old: Pod | None, new: Pod | None, view: PodView | None) -> None:
-        """A gated pod is no queue to keep nodes for. To the forecasts it is made when released."""
         self._pods.on_pod(old, new, view, time.time())
-        if new and is_flexible(new.spec):
-            new = view = None
-        if old and is_flexible(old.spec):
-            old = None
-            new = new and replace(new, metadata=replace(new.metadata, creation_timestamp=None))
-        if old or new:
-            self._pass_on(old, new, view)

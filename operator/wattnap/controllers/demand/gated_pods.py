@@ -4,10 +4,13 @@ import contextlib
 from collections import Counter
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from wattnap.core.deferral.capacity import expected_end
 from wattnap.core.deferral.planner import Flexible
 from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Reason, Why
+from wattnap.kube.cache import PodHandler
 from wattnap.kube.client.scheduling_gates import (
     DEADLINE,
     DURATION,
@@ -132,3 +135,21 @@ def _together(owner: str, members: list[tuple[Gated, Terms]]) -> Flexible:
     deadline = min(each.deadline - each.seconds for each in terms) + seconds
     pods = tuple(gated.view for gated, _ in members)
     return Flexible(owner, pods, seconds, deadline, terms[0].schedule)
+
+
+def once_released(handler: PodHandler) -> PodHandler:
+    """Return a handler that hides gated flexible pods, and shows each as new when it is released.
+
+    A gated pod is no queue to keep nodes for, so forecasts must not count it.
+    """
+
+    def on_pod(old: Pod | None, new: Pod | None, view: PodView | None) -> None:
+        if new and is_flexible(new.spec):
+            new = view = None
+        if old and is_flexible(old.spec):
+            old = None
+            new = new and replace(new, metadata=replace(new.metadata, creation_timestamp=None))
+        if old or new:
+            handler(old, new, view)
+
+    return on_pod

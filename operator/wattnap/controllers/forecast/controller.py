@@ -2,28 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-
-from msgspec.structs import replace
 
 from wattnap.api.base.status import readiness
 from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.api.v1alpha1.workload import WORKLOAD, Forecast
-from wattnap.controllers.demand.cronjobs import CronJobs
+from wattnap.controllers.base import Context, Decision, Inputs
+from wattnap.controllers.demand.gated_pods import once_released
 from wattnap.controllers.forecast.checkpoint import Checkpoint
 from wattnap.controllers.forecast.job_events import Tracker
 from wattnap.controllers.forecast.pool_matcher import PoolMatcher
-from wattnap.controllers.state.cluster import Fleet
 from wattnap.core.forecast.strategies import LEARNED, Learned, advise, describe
 from wattnap.core.framework.cycle import Cycle
-from wattnap.core.framework.memory import Memory
-from wattnap.core.model.policy import Strategy
 from wattnap.core.model.snapshot import PodView, Snapshot
 from wattnap.core.reasons import Why
-from wattnap.kube.cache import Cache
-from wattnap.kube.client.lease import Lease
-from wattnap.kube.client.rest import Client, Json
+from wattnap.kube.client.rest import Json
 from wattnap.kube.client.status_writer import StatusWriter
 from wattnap.kube.types.jobs import Job
 from wattnap.kube.types.objects import Custom
@@ -34,58 +27,46 @@ _BLANK = dict.fromkeys(field.alias or name for name, field in Forecast.model_fie
 
 
 class ForecastController:
-    """Call `prepare` just before each decision, and `report` after it."""
+    """Feeds the strategies that learn, and keeps what they learn across restarts."""
 
-    def __init__(
-        self,
-        client: Client,
-        cache: Cache,
-        fleet: Fleet,
-        lease: Lease,
-        on_change: Callable[[], None],
-    ) -> None:
+    def __init__(self, context: Context) -> None:
+        client, cache, fleet = context.client, context.cache, context.fleet
         self._learned: dict[str, Learned] = {}
         self._client, self._cache, self._fleet = client, cache, fleet
-        self._lease, self._on_change = lease, on_change
+        self._lease, self._on_change = context.lease, context.request_reconcile
         self._matcher = PoolMatcher(fleet.views)
         self._tracker = Tracker(self._matcher, cache.jobs.items, self._is_evicted)
-        self._cron_jobs = CronJobs(cache.view_of)
         self._checkpoints: dict[str, tuple[Checkpoint, asyncio.Task[None]]] = {}
-        self._writer = StatusWriter(client, _PAUSE_SECONDS, on_change)
-        cache.on_pod, cache.on_job = self._on_pod, self._on_job
-        cache.on_cron_job = self._cron_jobs.on_cron_job
+        self._writer = StatusWriter(client, _PAUSE_SECONDS, self._on_change)
+        cache.subscribe(Pod, once_released(self._on_pod))
+        cache.subscribe(Job, self._on_job)
 
     @property
     def _ready(self) -> bool:
         """False for the moment that it takes to read what was learned before."""
         return all(checkpoint.tried for checkpoint, _ in self._checkpoints.values())
 
-    @property
-    def requeue_time(self) -> float:
-        return min(self._tracker.requeue_time, self._cron_jobs.valid_until)
-
-    def prepare(
-        self, tasks: asyncio.TaskGroup, snapshot: Snapshot, memory: Memory, now: float
-    ) -> tuple[Snapshot, Memory]:
-        """Add its part to what a decision reads. The events are given only once."""
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add what has been learned, and the events since the last pass. Each is given once."""
         fleet = self._fleet
-        self._enrol(tasks)
+        self._enrol(inputs.tasks)
         self._matcher.refresh(fleet.inventory, now)
         events = self._tracker.collect(now)
         for name, (checkpoint, _) in self._checkpoints.items():
             self._offer_seed(name, checkpoint)
             new = checkpoint.learned is not self._learned.get(name)
-            if new and any(node.pool == name for node in snapshot.nodes):
+            if new and any(node.pool == name for node in fleet.views.values()):
                 self._begin(name, checkpoint.learned, now)
                 events = [event for event in events if event.work.pool != name]
                 events = sorted(events + self._tracker.in_flight(name), key=lambda e: e.time)
-        pools = (n for n, each in fleet.policy.items() if each.sleep.strategy is Strategy.ADAPTIVE)
-        expected = [*snapshot.expected, *self._cron_jobs.expected(frozenset(pools), now)]
-        fresh = snapshot.fresh and self._ready
-        snapshot = replace(snapshot, events=events, expected=expected, fresh=fresh)
-        return snapshot, memory.with_value(LEARNED, self._learned)
+        inputs.events = events
+        inputs.fresh &= self._ready
+        inputs.memory = inputs.memory.with_value(LEARNED, self._learned)
 
-    def report(self, tasks: asyncio.TaskGroup, now: float) -> None:
+    def report(self, decision: Decision, now: float) -> None:
+        """Show the forecasts in the status of the pools and of the WorkloadModels."""
+        tasks = decision.tasks
+        decision.requeue_at(self._tracker.requeue_time)
         if not self._ready:
             return
         shown = {name: describe(learned) for name, learned in self._learned.items()}
@@ -151,8 +132,6 @@ class ForecastController:
             self._tracker.on_pod_gone(old, now)
         if new and view:
             self._tracker.on_pod(new, view, not same, now)
-            if not same:
-                self._cron_jobs.on_new_pod(new)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
         self._tracker.on_job(old, new, self._cache.view_of, time.time())

@@ -1,21 +1,15 @@
 """Adds to each snapshot what the cluster needs of its sleeping nodes, and applies the brake."""
 
-import asyncio
 from collections.abc import Iterator
 
 import msgspec
-from msgspec.structs import replace
 
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.health.daemonsets import Rollouts
 from wattnap.controllers.health.dead_nodes import DeadNodes, down_since
-from wattnap.controllers.power.node_marks import NodeMarks
-from wattnap.controllers.state.cluster import Fleet
-from wattnap.core.model.snapshot import NodeRequest, NodeView, Snapshot
+from wattnap.core.model.snapshot import NodeRequest, NodeView
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.node_requests import brake, replacements
-from wattnap.kube.cache import Cache
-from wattnap.kube.client.events import Events
-from wattnap.kube.client.rest import Client
 
 _KURED_LOCK = "weave.works/kured-node-lock"
 _REBOOTING = NodeRequest(Why(Reason.REBOOT_LOCK, "it holds kured's reboot lock"), floor=True)
@@ -28,41 +22,42 @@ class _Lock(msgspec.Struct):
 
 
 class HealthController:
-    def __init__(
-        self, client: Client, cache: Cache, fleet: Fleet, marks: NodeMarks, events: Events
-    ) -> None:
-        self._cache = cache
-        self._fleet = fleet
-        self._rollouts = Rollouts(client, cache)
-        self._dead_nodes = DeadNodes(cache, marks, events)
+    """Wakes sleepers for rollouts and reboots, fails over dead nodes, and applies the brake."""
 
-    def prepare(self, tasks: asyncio.TaskGroup, snapshot: Snapshot, now: float) -> Snapshot:
-        fleet, nodes = self._fleet, self._cache.nodes.items
+    def __init__(self, context: Context) -> None:
+        self._cache = context.cache
+        self._rollouts = Rollouts(context.client, context.cache)
+        self._dead_nodes = DeadNodes(context.cache, context.marks, context.events)
+
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Request the nodes that the cluster needs, and pause a pool in which many have failed."""
+        fleet, nodes = inputs.fleet, self._cache.nodes.items
         pools: dict[str, list[NodeView]] = {n: [] for n, p in fleet.policy.items() if p.enforce}
         if not pools:
-            return snapshot
+            return
         died_at = {}
-        for view in snapshot.nodes:
+        for view in fleet.views.values():
             if view.pool in pools:
                 pools[view.pool].append(view)
             if not (view.usable or view.state.fenced) and (since := down_since(nodes[view.name])):
                 died_at[view.name] = since
 
         managed = [view for members in pools.values() for view in members]
-        node_requests = dict(self._rollouts.follow(tasks, managed, now))
+        for name, request in self._rollouts.follow(inputs.tasks, managed, now):
+            inputs.request_node(name, request)
+        for name in self._lock_holders():
+            inputs.request_node(name, _REBOOTING)
+        # A node that someone cordoned before it went down is under maintenance.
+        surprises = {n: at for n, at in died_at.items() if not nodes[n].spec.unschedulable}
         for name, members in pools.items():
-            policy = fleet.policy[name]
-            # A node that someone cordoned before it went down is under maintenance.
-            surprises = {n: at for n, at in died_at.items() if not nodes[n].spec.unschedulable}
-            if why := brake(members, surprises, policy, now):
-                fleet.policy[name] = replace(policy, paused=why)
-        node_requests.update(dict.fromkeys(self._lock_holders(), _REBOOTING))
-        if died_at and snapshot.fresh:
-            self._dead_nodes.check(tasks, now)
-        expected = replacements((fleet.views[name] for name in died_at), now)
-        return replace(
-            snapshot, node_requests=node_requests, expected=[*snapshot.expected, *expected]
-        )
+            if why := brake(members, surprises, fleet.policy[name], now):
+                inputs.pause_pool(name, why)
+        if died_at and inputs.fresh:
+            self._dead_nodes.check(inputs.tasks, now)
+        inputs.add_upcoming(replacements((fleet.views[name] for name in died_at), now))
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Report nothing."""
 
     def _lock_holders(self) -> Iterator[str]:
         """Asleep, one would never give the lock back, and no other node would be patched."""

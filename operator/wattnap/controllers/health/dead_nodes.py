@@ -6,7 +6,7 @@ import logging
 import msgspec
 
 from wattnap.api.base.status import timestamp
-from wattnap.controllers.power.node_marks import NodeMarks
+from wattnap.controllers.state.node_marks import NodeMarks
 from wattnap.core.lifecycle.dead_nodes import Health, to_taint
 from wattnap.core.scaleup.node_requests import ZONE
 from wattnap.kube.cache import Cache

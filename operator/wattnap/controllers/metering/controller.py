@@ -7,23 +7,20 @@ each PowerProfile's summary.
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from wattnap.api.v1alpha1.measured import summarize
 from wattnap.api.v1alpha1.profile import PROFILE
 from wattnap.controllers.accounting.energy import cpu_load
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.metering.completions import Completions
 from wattnap.controllers.metering.prometheus import RemoteMeters
-from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.device import Device
-from wattnap.controllers.state.driver_poller import Access
 from wattnap.core.metering.profile_fit import LoadSource
 from wattnap.core.metering.sampling import Sample
 from wattnap.core.model.snapshot import NodeView
-from wattnap.kube.cache import Cache
 from wattnap.kube.client.metrics_api import cpus_used
-from wattnap.kube.client.rest import ApiError, Client, Json
+from wattnap.kube.client.rest import ApiError, Json
 
 log = logging.getLogger(__name__)
 
@@ -38,21 +35,14 @@ class _Seen:
 
 
 class MeteringController:
-    def __init__(
-        self,
-        client: Client,
-        cache: Cache,
-        fleet: Fleet,
-        access: Access,
-        on_change: Callable[[], None],
-    ) -> None:
-        self._client = client
-        self._cache = cache
-        self._fleet = fleet
-        self._access = access
-        self._on_change = on_change
-        self._meters = RemoteMeters(access)
-        self._completions = Completions(client)
+    """Gathers each node's watts, load and finished work, from which its profile is learned."""
+
+    def __init__(self, context: Context) -> None:
+        self._client, self._cache, self._fleet = context.client, context.cache, context.fleet
+        self._access, self._on_change = context.access, context.request_reconcile
+        self._meters = RemoteMeters(context.access)
+        self._completions = Completions(context.client)
+        self._polling: asyncio.Task[None] | None = None
         self._seen: dict[str, _Seen] = {}
         self._source: LoadSource | None = None
         """None while it is unclear whether the cluster has a metrics API."""
@@ -60,7 +50,9 @@ class MeteringController:
         self._polled = False
         self._passed = asyncio.Event()
 
-    def see(self, now: float) -> None:
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Give each device's meter the latest readings, and fit its profile when that is due."""
+        self._polling = self._polling or inputs.tasks.create_task(self._run())
         fleet, (polled, self._polled) = self._fleet, (self._polled, False)
         self._passed.set()
         finished = self._completions.collect(now) if polled else {}
@@ -79,6 +71,9 @@ class MeteringController:
             rested = now - device.meter.issued_at >= _POLLS_BETWEEN_FITS * self._access.poll_seconds
             if polled and rested:
                 device.meter.review(device.entry.profile, now)
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Report nothing."""
 
     def _feed(
         self, device: Device, view: NodeView, sample: Sample | None, finished: int, now: float
@@ -101,7 +96,7 @@ class MeteringController:
         watts = device.draw(cpu_load(view) if load is None else load)[0]
         watcher.see_work(now, watts if alive and view.workload else None, finished)
 
-    async def run(self) -> None:
+    async def _run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._completions.watch.run())
             tasks.create_task(self._poll_load())

@@ -1,51 +1,51 @@
 """Follows each decision with the marks that steer kube-scheduler, and tells the extender."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.placement.extender import Extender
 from wattnap.core.data.replicas import with_replica_blockers
 from wattnap.core.model.plan import Plan
-from wattnap.core.model.policy import Policy
-from wattnap.core.model.snapshot import NodeView, Snapshot
 from wattnap.core.scheduling.soft_taints import Ranking, Steering, label, steer
 from wattnap.kube.client.node_marks import AVOID, CLOSED, RANK, has_taint
-from wattnap.kube.types.objects import Node, Taint
+from wattnap.kube.types.objects import Taint
 
 
 class PlacementController:
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
-        self.extender = Extender()
+    """Works out the taints, rank labels and extender scores that steer the scheduler."""
+
+    def __init__(self, context: Context, extender: Extender) -> None:
         self.steering = Steering()
         self.ranking = Ranking()
-        self._nodes = nodes
+        self._extender = extender
+        self._fleet, self._nodes = context.fleet, context.cache.nodes.items
         self._started = False
         self._closed: Collection[str] = ()
 
-    def follow(
-        self, views: Mapping[str, NodeView], seen: Snapshot, policy: Policy, plan: Plan, now: float
-    ) -> None:
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add nothing."""
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Steer pods to the nodes that the plan keeps, and the most efficient first."""
+        seen, plan, policy = decision.snapshot, decision.plan, self._fleet.policy
+        self._closed = plan.closed
         if not self._started:
             self._started = True
             self._adopt_marks(now)
         self.steering = steer(seen, policy, plan, self.steering, now)
-        self._closed = plan.closed
         self.ranking = label(seen, policy, self.ranking, now)
         # A copy, because the views go on changing in a pass that ends before its decision.
-        views = dict(views)
+        views = dict(self._fleet.views)
         if plan.cover:
             # The holders that stay awake anyway are the cheapest to fill.
             views.update(
                 (node.name, node) for node in with_replica_blockers(views.values(), plan.cover)
             )
-        self.extender.follow(views, policy, plan)
+        self._extender.follow(views, policy, plan)
 
     def taint_for(self, node: str) -> Taint | None:
         """Return the taint by which the node should steer pods away, if any."""
         return CLOSED if node in self._closed else AVOID if node in self.steering.avoid else None
-
-    def reopen(self) -> None:
-        """Keep no pod off any node. This is for a pass that could not plan."""
-        self._closed = ()
 
     def in_force(self, plan: Plan) -> bool:
         """Whether the pods of a drain would now be steered to the homes found for them."""

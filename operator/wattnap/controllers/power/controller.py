@@ -6,21 +6,21 @@ import math
 from msgspec.structs import replace
 
 from wattnap.api.v1alpha1.wake_test import REQUEST, requested
+from wattnap.controllers.base import Context, Decision, Inputs
+from wattnap.controllers.placement.controller import PlacementController
 from wattnap.controllers.power.executor import Executor
-from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.device import FINALIZER, Device
-from wattnap.controllers.status.pools import device_status
+from wattnap.controllers.status.devices import device_status
 from wattnap.core.lifecycle.equipment import step_equipment
 from wattnap.core.lifecycle.startup_taints import follow_taints
 from wattnap.core.lifecycle.state_machine import Command, Observation, Step, step
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Order, Plan
 from wattnap.core.model.policy import Limits
-from wattnap.core.model.snapshot import NodeView, Snapshot
+from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaledown.wake_test import follow
 from wattnap.core.scaleup.floors import UNMANAGED
-from wattnap.kube.cache import Cache
 from wattnap.kube.convert import nodes
 from wattnap.kube.types.objects import Node
 
@@ -28,22 +28,28 @@ _NO_TEST = Order(True, Why(Reason.TEST_REFUSED, "the chart has observeOnly set")
 
 
 class PowerController:
-    def __init__(self, fleet: Fleet, cache: Cache, executor: Executor) -> None:
-        self._fleet = fleet
-        self._cache = cache
-        self._executor = executor
+    """Steps each device's state machine, and has the executor carry out the step."""
+
+    def __init__(
+        self, context: Context, executor: Executor, placement: PlacementController
+    ) -> None:
+        self._fleet, self._cache = context.fleet, context.cache
+        self._executor, self._placement = executor, placement
         self._needed_at = math.inf
         self._startup_taints: dict[str, set[str]] | None = None
         """What each pool's nodes have learned. It is gathered at most once in a pass."""
 
-    def advance(
-        self, tasks: asyncio.TaskGroup, snapshot: Snapshot, plan: Plan, steered: bool, now: float
-    ) -> float:
-        """Returns when the next timeout runs out."""
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add nothing."""
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Take every device that is not busy one step toward its order."""
+        snapshot, plan = decision.snapshot, decision.plan
+        steered = self._placement.in_force(plan)
         self._needed_at = min((e.at for e in snapshot.expected if e.at > now), default=math.inf)
         self._startup_taints = None
-        idle = [device for device in self._fleet.devices.values() if not device.busy]
-        return min((self._advance(tasks, d, plan, steered, now) for d in idle), default=math.inf)
+        for device in [each for each in self._fleet.devices.values() if not each.busy]:
+            decision.requeue_at(self._advance(decision.tasks, device, plan, steered, now))
 
     def _advance(
         self, tasks: asyncio.TaskGroup, device: Device, plan: Plan, steered: bool, now: float

@@ -5,38 +5,40 @@ The pool's status is the record, so a rule that started while the operator was d
 
 import asyncio
 import logging
-from collections.abc import Mapping
 
 from wattnap.api.base.model import API_VERSION
 from wattnap.api.base.status import timestamp
 from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import POOL
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.rules.webhooks import Webhooks
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.core.energy.caps import Cap
-from wattnap.core.model.plan import Plan
+from wattnap.core.framework.rule_caps import CAPS
 from wattnap.core.scaledown.over_cap import candidates
-from wattnap.kube.cache import Cache
-from wattnap.kube.client.events import Events
 from wattnap.kube.client.rest import Json
 
 log = logging.getLogger(__name__)
 
 
 class RulesController:
-    def __init__(self, cache: Cache, events: Events, webhooks: Webhooks) -> None:
+    """Tells when a rule starts and ends: in status, in an Event and by its webhook."""
+
+    def __init__(self, context: Context) -> None:
         self.status: dict[str, Json] = {}
         """Its fields of each pool's status."""
-        self._cache = cache
-        self._events = events
-        self._webhooks = webhooks
+        self._cache, self._fleet, self._events = context.cache, context.fleet, context.events
+        self._webhooks = Webhooks(context.access)
 
-    def restore(self, caps: Mapping[str, Cap]) -> dict[str, Cap]:
-        """Add what hysteresis needs to know of the pools that the core does not remember."""
-        pools = self._cache.custom[POOL.name].items
-        return {name: caps.get(name) or Cap(frozenset(self._since(name))) for name in pools}
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """After a restart, tell the core from each pool's status which rules were in force."""
+        pools, caps = self._cache.custom[POOL.name].items, inputs.memory[CAPS]
+        restored = {name: caps.get(name) or Cap(frozenset(self._since(name))) for name in pools}
+        inputs.memory = inputs.memory.with_value(CAPS, restored)
 
-    def follow(self, tasks: asyncio.TaskGroup, fleet: Fleet, plan: Plan, now: float) -> None:
+    def report(self, decision: Decision, now: float) -> None:
+        """Note which rules are in force, and announce each that has started or ended."""
+        tasks, fleet, plan = decision.tasks, self._fleet, decision.plan
         status = {}
         for name, entry in fleet.inventory.pools.items():
             cap, before = plan.caps.get(name), self._since(name)

@@ -3,20 +3,18 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wattnap.api.base.status import readiness
 from wattnap.api.v1alpha1.schedule import SCHEDULE, ScheduleSpec, ScheduleStatus
+from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.schedules.feed import Feed
 from wattnap.controllers.schedules.sources import Inlet, Sources
-from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.inventory import parse
-from wattnap.core.energy.signal import Signal
 from wattnap.core.model.profile import Power
 from wattnap.core.reasons import Why
-from wattnap.kube.cache import Cache
-from wattnap.kube.client.rest import ApiError, Client, Json
+from wattnap.kube.client.rest import ApiError, Json
 from wattnap.kube.types.objects import Custom
 
 log = logging.getLogger(__name__)
@@ -36,44 +34,40 @@ class _Entry:
 
 
 class SchedulesController:
-    def __init__(
-        self,
-        client: Client,
-        cache: Cache,
-        fleet: Fleet,
-        namespace: str,
-        allows: Callable[[str], bool],
-        on_change: Callable[[], None],
-    ) -> None:
-        self.signals: dict[str, Signal] = {}
-        """By name. A schedule with a problem is here too, with its last good values."""
-        self.problems: dict[str, Why] = {}
-        """Why a schedule is not Ready."""
-        self._client = client
-        self._cache = cache
-        self._fleet = fleet
-        self._on_change = on_change
+    """Polls the source of every schedule, and writes each schedule's status."""
+
+    def __init__(self, context: Context) -> None:
+        self._client, self._cache, self._fleet = context.client, context.cache, context.fleet
+        self._on_change = context.request_reconcile
         self._sources = Sources(
-            client, namespace, allows, self._inlets, reads_secrets=not fleet.observe_only
+            context.client,
+            context.lease.namespace,
+            context.access.hosts.allows,
+            self._inlets,
+            reads_secrets=not context.fleet.observe_only,
         )
         self._entries: dict[str, _Entry] = {}
 
-    def refresh(self, tasks: asyncio.TaskGroup, now: float) -> float:
-        """Bring `signals` and `problems` up to date. Returns when a value next changes."""
+    def contribute(self, inputs: Inputs, now: float) -> None:
+        """Add each schedule's signal. A schedule with a problem gives its last good values."""
+        tasks = inputs.tasks
         resources = self._cache.custom[SCHEDULE.name].items
         self._enrol(tasks, resources)
         self._ask_for_inlets()
-        self.signals, self.problems = {}, {}
+        signals = {}
         for name, entry in self._entries.items():
             feed = entry.feed
-            if problem := feed if isinstance(feed, Why) else feed.problem(now):
-                self.problems[name] = problem
+            problem = feed if isinstance(feed, Why) else feed.problem(now)
             if isinstance(feed, Feed):
-                self.signals[name] = feed.signal(now)
+                signals[name] = feed.signal(now)
+                inputs.requeue_at(signals[name].next_change(now))
             # Before its first refresh, the stored status is as good as any.
             if not entry.writing and (isinstance(feed, Why) or feed.tried):
                 self._report(tasks, entry, resources[name], problem, now)
-        return min((one.next_change(now) for one in self.signals.values()), default=math.inf)
+        inputs.standing.signals = signals
+
+    def report(self, decision: Decision, now: float) -> None:
+        """Report nothing."""
 
     def _enrol(self, tasks: asyncio.TaskGroup, resources: dict[str, Custom]) -> None:
         versions = {n: (r.metadata.uid, r.metadata.generation) for n, r in resources.items()}

@@ -1,7 +1,7 @@
 """Tells of what happens, in the log, in Events and in the counters."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from wattnap.api.base.model import API_VERSION
 from wattnap.api.v1alpha1.device import DEVICE
@@ -10,8 +10,7 @@ from wattnap.controllers.metrics.registry import Metrics
 from wattnap.controllers.state.device import Device
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.snapshot import PodView
-from wattnap.core.reasons import Reason, Why
-from wattnap.kube.cache import Cache
+from wattnap.core.reasons import Reason
 from wattnap.kube.client.events import Events
 from wattnap.kube.types.objects import Meta
 
@@ -22,13 +21,11 @@ _COUNTED = {Phase.ASLEEP: "cycles", Phase.FAILED: "failures"}
 
 class EventRecorder:
     def __init__(
-        self, events: Events, metrics: Metrics, cache: Cache, months: Callable[[str], Months | None]
+        self, events: Events, metrics: Metrics, months: Callable[[str], Months | None]
     ) -> None:
         self._months = months
         self._events = events
         self._metrics = metrics
-        self._cache = cache
-        self._told: dict[str, Why] = {}
 
     def phase_changed(self, device: Device, pool: str, before: DeviceState) -> None:
         state, node = device.state, device.entry.node
@@ -64,14 +61,3 @@ class EventRecorder:
         self._metrics.pod_wait_seconds.labels(pool).observe(wait_seconds)
         if months := self._months(pool):
             months.count_wait(wait_seconds)
-
-    def unserved(self, pods: Mapping[str, Why]) -> None:
-        """Tell each pending pod why nothing is woken for it, once for each cause."""
-        for key, why in pods.items():
-            if self._told.get(key) != why:
-                about, text = (
-                    self._cache.pods.items[key].metadata,
-                    f"no node is woken: {why.message}",
-                )
-                self._events.post("v1", "Pod", about, why.reason, text, warning=True)
-        self._told = dict(pods)

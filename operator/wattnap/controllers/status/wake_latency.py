@@ -27,10 +27,9 @@ class WakeLatency:
         self._fleet = fleet
         self._served = served
         self._since: dict[str, float] = {}
-        self._pass_on, cache.on_pod = cache.on_pod, self._on_pod
+        cache.subscribe(Pod, self._on_pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None, view: PodView | None) -> None:
-        self._pass_on(old, new, view)
         if old and not (new and new.metadata.uid == old.metadata.uid):
             self._since.pop(old.metadata.uid, None)
             old = None

@@ -1,0 +1,80 @@
+"""Turns the cluster's Datasets into the core's catalog."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from wattnap.api.convert_dataset import to_dataset
+from wattnap.api.v1alpha1.dataset import DATASET, DatasetSpec
+from wattnap.controllers.state.inventory import parse
+from wattnap.core.model.catalog import Catalog, Dataset
+from wattnap.core.reasons import Reason, Why
+from wattnap.kube.cache import Cache
+from wattnap.kube.types.objects import Custom, Meta
+
+
+def version_of(meta: Meta) -> tuple[str, int]:
+    return meta.uid, meta.generation
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+@dataclass
+class DatasetEntry:
+    version: tuple[str, int]
+    dataset: Dataset | None
+    """If the spec cannot be read, the last one that could."""
+    problem: Why | None
+    holders: frozenset[str]
+    """If the spec cannot be read, any text in it may be the name of one."""
+    readable: bool = True
+
+
+def _read(resource: Custom, before: DatasetEntry | None) -> DatasetEntry:
+    version, spec = version_of(resource.metadata), parse(DatasetSpec, resource.spec)
+    if isinstance(spec, Why):
+        holders = frozenset(_texts(resource.spec)).union(before.holders if before else ())
+        return DatasetEntry(
+            version, before.dataset if before else None, spec, holders, readable=False
+        )
+    dataset, problem = to_dataset(resource.metadata.name, spec), None
+    for place, cause in spec.flaws():
+        problem = Why(Reason.NO_REPLICA if place[-1] == "nodes" else Reason.INVALID_SPEC, cause)
+        break
+    holders = frozenset[str]().union(*(block.holders for block in dataset.blocks))
+    return DatasetEntry(version, dataset, problem, holders)
+
+
+class CatalogReader:
+    """Keeps the catalog in step with the Datasets, and reads each only when it changes."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.entries: dict[str, DatasetEntry] = {}
+        self.catalog: Catalog | None = None
+        self._resources = cache.custom[DATASET.name].items
+
+    def read(self) -> Catalog | None:
+        versions = {name: version_of(each.metadata) for name, each in self._resources.items()}
+        if versions != self.versions():
+            old, self.entries = self.entries, {}
+            unreadable: dict[str, Why] = {}
+            for name, resource in self._resources.items():
+                entry = old.get(name)
+                if entry is None or entry.version != versions[name]:
+                    entry = _read(resource, entry)
+                self.entries[name] = entry
+                if not entry.readable:
+                    why = Why(Reason.HOLDS_DATA, f"the Dataset {name} names it, and cannot be read")
+                    unreadable |= dict.fromkeys(entry.holders, why)
+            datasets = (entry.dataset for entry in self.entries.values() if entry.dataset)
+            self.catalog = Catalog(datasets, unreadable) if versions else None
+        return self.catalog
+
+    def versions(self) -> dict[str, tuple[str, int]]:
+        return {name: entry.version for name, entry in self.entries.items()}
