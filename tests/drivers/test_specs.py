@@ -1,9 +1,13 @@
 """What a device's spec means. These only compare text: no host here is contacted."""
 
+from typing import get_type_hints
+
 import pytest
 
 from wattnap.api.conflicts import clashes
 from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.api.v1alpha1.drivers import DRIVER_SPECS
+from wattnap.drivers import registry
 from wattnap.drivers.build import forbidden_host
 from wattnap.drivers.hosts import AllowedHosts
 
@@ -77,3 +81,9 @@ def test_every_host_of_every_driver_must_be_allowed():
 def test_two_devices_clash_if_any_of_their_drivers_switch_one_thing(first, second, clash):
     found = [each.target.kind for each in clashes(enumerate((first, second)))]
     assert found == ([clash] if clash else [])
+
+
+def test_every_driver_of_the_api_is_registered():
+    assert registry.DRIVERS.keys() == DRIVER_SPECS.keys() - {"wakeOnLAN"}
+    for name in registry.DRIVERS:
+        assert get_type_hints(registry.driver_kind(name))["spec"] is DRIVER_SPECS[name]

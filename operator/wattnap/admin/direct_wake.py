@@ -16,11 +16,10 @@ from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.profile import Power, Profile
 from wattnap.core.reasons import Why
-from wattnap.drivers.base import DriverError, Reading
-from wattnap.drivers.build import Secret, build, forbidden_host, secrets_needed
+from wattnap.drivers.base import Api, DriverError, Reading, Secret
+from wattnap.drivers.build import build, forbidden_host, secrets_needed
 from wattnap.drivers.combined import Combined
 from wattnap.drivers.hosts import AllowedHosts
-from wattnap.drivers.metal3 import Api
 from wattnap.errors import WattnapError
 from wattnap.kube.types.objects import Node
 

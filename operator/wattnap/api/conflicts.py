@@ -10,15 +10,6 @@ from wattnap.api.v1alpha1.drivers import Target
 
 K = TypeVar("K", bound=Hashable)
 
-_FIELDS = {
-    "redfish": "url",
-    "ipmi": "host",
-    "wakeOnLAN": "mac",
-    "ssh": "host",
-    "http": "powerOffURL",
-    "metal3": "name",
-}
-
 
 @dataclass(frozen=True)
 class Clash(Generic[K]):
@@ -34,7 +25,7 @@ def clashes(devices: Iterable[tuple[K, DeviceSpec]]) -> Iterator[Clash[K]]:
             places[Target("node", spec.node_name)].append((key, "", ("nodeName",)))
         for name, driver in spec.drivers.items():
             kind, place, part = driver.target
-            places[Target(kind, place)].append((key, part, (name, _FIELDS[name])))
+            places[Target(kind, place)].append((key, part, (name, driver.target_field)))
     for target, users in places.items():
         parts = {part for _, part, _ in users}
         # A device that names no system means the BMC's only one, so it clashes with any other.

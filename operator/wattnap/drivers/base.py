@@ -1,8 +1,9 @@
 """What every driver offers. A call can be repeated, ends within a bounded time, and raises only
 DriverError."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.profile import Power
@@ -11,6 +12,8 @@ TIMEOUT_SECONDS = 15
 # About twice what an eight-GPU server draws, and below 65,535, which BMCs use for "no reading".
 MAX_WATTS = 30_000
 _MAX_INLET_CELSIUS = 70
+
+Secret = Mapping[str, str]
 
 
 class DriverError(Exception):
@@ -40,6 +43,27 @@ class Reading:
     standby: bool | None = None
     """Whether an outlet feeds no more than a machine that has shut down."""
     throttled: bool | None = None
+
+
+class Api(Protocol):
+    """The API server's client. It bounds the time of its own requests."""
+
+    async def get(self, path: str) -> dict[str, Any]:
+        """Return the object at the path."""
+
+    async def patch(self, path: str, body: object) -> dict[str, Any]:
+        """Apply a merge patch to the object at the path."""
+
+
+@dataclass(frozen=True)
+class DriverInputs:
+    """What a driver may need besides its spec."""
+
+    secret: Secret
+    """The data of the Secret that the spec names. It is empty if the spec names none."""
+    api: Api
+    dark_seconds: float
+    """The least time for which the power must stay off, for the device to start anew."""
 
 
 class Driver(Protocol):

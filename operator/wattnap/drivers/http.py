@@ -18,7 +18,13 @@ from yarl import URL
 
 from wattnap.api.v1alpha1.drivers import HttpSpec
 from wattnap.core.model.profile import Power
-from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, Reading, plausible_watts
+from wattnap.drivers.base import (
+    TIMEOUT_SECONDS,
+    DriverError,
+    DriverInputs,
+    Reading,
+    plausible_watts,
+)
 from wattnap.drivers.tls import describe, trust
 
 MAX_REPLY_BYTES = 256 * 1024
@@ -169,3 +175,10 @@ def _value(reply: str, path: str | None) -> str:
     except (ValueError, LookupError, TypeError, RecursionError):
         raise DriverError(f"the reply is not JSON with a value at {path}") from None
     return str(value).strip()
+
+
+def build(spec: HttpSpec, inputs: DriverInputs) -> HttpDriver:
+    """Return the driver for a device's outlet."""
+    secret = inputs.secret
+    login = (secret["username"], secret["password"]) if secret else None
+    return HttpDriver(spec, login, ca_pem=secret.get("ca.crt"), dark_seconds=inputs.dark_seconds)

@@ -3,23 +3,15 @@
 Metal3 tries a soft power-off, and cuts the power if that fails. That cannot be switched off.
 """
 
-from typing import Any, Protocol
+from typing import Any
 
 from wattnap.api.v1alpha1.drivers import Metal3Spec
 from wattnap.core.model.profile import Power
-from wattnap.drivers.base import DriverError, Reading
+from wattnap.drivers.base import Api, DriverError, DriverInputs, Reading
 from wattnap.errors import WattnapError
 
 _SETTLED = ("provisioned", "externally provisioned")
 _UNATTENDED = ("baremetalhost.metal3.io/paused", "baremetalhost.metal3.io/detached")
-
-
-class Api(Protocol):
-    """The API server's client. It bounds the time of its own requests."""
-
-    async def get(self, path: str) -> dict[str, Any]: ...
-
-    async def patch(self, path: str, body: object) -> dict[str, Any]: ...
 
 
 class Metal3Driver:
@@ -74,3 +66,8 @@ class Metal3Driver:
             raise DriverError(f"{self._name} is not provisioned")
         if host["spec"].get("disablePowerOff"):
             raise DriverError(f"{self._name} has disablePowerOff")
+
+
+def build(spec: Metal3Spec, inputs: DriverInputs) -> Metal3Driver:
+    """Return the driver for a device's BareMetalHost."""
+    return Metal3Driver(spec, inputs.api)

@@ -14,7 +14,7 @@ import asyncssh
 from wattnap.api.v1alpha1.drivers import SshSpec
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.profile import Power
-from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, Reading
+from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, DriverInputs, Reading
 
 _SILENCE_SECONDS = 4
 _MAX_REPLY_BYTES = 4096
@@ -185,3 +185,9 @@ class _Client(asyncssh.SSHClient):
         # A machine that accepts the connection is on, however slow its login.
         if self.silence and not self.silence.expired():
             self.silence.reschedule(None)
+
+
+def build(spec: SshSpec, inputs: DriverInputs) -> SshDriver:
+    """Return the driver for a device's SSH server."""
+    secret = inputs.secret
+    return SshDriver(spec, secret["username"], secret["ssh-privatekey"])

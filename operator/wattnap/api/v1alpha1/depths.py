@@ -7,6 +7,7 @@ from pydantic import Field
 
 from wattnap.api.base.fields import Duration, Watts, is_positive, seconds
 from wattnap.api.base.model import Check, Model
+from wattnap.api.v1alpha1.driver_roles import SHUTDOWN_DRIVERS
 from wattnap.core.model.depths import Depth, Rest
 
 DepthName = Literal["PowerOff", "Hibernate", "Suspend", "Throttle"]
@@ -49,6 +50,7 @@ def _by_ssh(self: dict[str, Any]) -> bool:
 
 
 _BY_SSH = "has(self.ssh) && (!has(self.use.shutdown) || self.use.shutdown == 'ssh')"
+_BESIDE_REDFISH = [name for name in SHUTDOWN_DRIVERS if name != "redfish"]
 
 DEPTH_CHECKS = (
     Check(
@@ -72,12 +74,13 @@ DEPTH_CHECKS = (
         "Throttle",
         "shutdown by ssh, or by redfish with powerCapWatts",
         f"({_BY_SSH}) || (has(self.redfish) && has(self.redfish.powerCapWatts) && "
-        "!has(self.ssh) && !has(self.ipmi) && !has(self.metal3) && !has(self.http))",
+        + " && ".join(f"!has(self.{name})" for name in _BESIDE_REDFISH)
+        + ")",
         lambda self: (
             _by_ssh(self)
             or (
                 (self["redfish"] or {}).get("powerCapWatts")
-                and not any(self[name] for name in ("ssh", "ipmi", "metal3", "http"))
+                and not any(self[name] for name in _BESIDE_REDFISH)
             )
         ),
     ),

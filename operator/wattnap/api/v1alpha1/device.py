@@ -7,15 +7,21 @@ from pydantic import Field
 from wattnap.api.base.fields import Duration, Name
 from wattnap.api.base.model import Check, Column, Kind, Model, Status
 from wattnap.api.v1alpha1.depths import DEPTH_CHECKS, DepthName
-from wattnap.api.v1alpha1.driver_roles import DRIVERS, ROLE_CHECKS, WAKERS
+from wattnap.api.v1alpha1.driver_roles import (
+    METER_DRIVERS,
+    ROLE_CHECKS,
+    SHUTDOWN_DRIVERS,
+    WAKE_DRIVERS,
+    Use,
+)
 from wattnap.api.v1alpha1.drivers import (
+    DRIVER_SPECS,
     DriverSpec,
     HttpSpec,
     IpmiSpec,
     Metal3Spec,
     RedfishSpec,
     SshSpec,
-    Use,
     WakeOnLanSpec,
 )
 from wattnap.api.v1alpha1.measured import StoredFit
@@ -90,23 +96,26 @@ class DeviceSpec(Model):
 
     @property
     def drivers(self) -> dict[str, DriverSpec]:
-        """Those that it names, by their fields."""
-        specs = (self.redfish, self.ipmi, self.metal3, self.http, self.wake_on_lan, self.ssh)
-        return {name: spec for name, spec in zip(DRIVERS, specs, strict=True) if spec}
+        """The drivers that the device has, by their names."""
+        return {name: spec for name, field in _DRIVER_FIELDS if (spec := getattr(self, field))}
 
     @property
     def wake_driver(self) -> str | None:
-        return self.use.wake or self._first(*WAKERS)
+        """The name of the driver that powers the machine on."""
+        return self.use.wake or self._first(*WAKE_DRIVERS)
 
     @property
     def shutdown_driver(self) -> str:
-        own = self.wake_driver if self.wake_driver in ("redfish", "ipmi", "metal3") else ""
-        return self.use.shutdown or self._first("ssh", own, "redfish", "ipmi") or "http"
+        """The name of the driver that shuts the machine down. An outlet is the last resort."""
+        graceful = [name for name in SHUTDOWN_DRIVERS if name != "http"]
+        own = self.wake_driver if self.wake_driver in graceful else None
+        return self.use.shutdown or self._first("ssh", own, *graceful) or "http"
 
     @property
     def meter(self) -> str | None:
-        outlet = "http" if self.http and self.http.watts_path else ""
-        return self.use.meter or self._first("redfish", "ipmi", outlet)
+        """The name of the driver that reads the watts. An outlet can only with a wattsPath."""
+        metered = self.http and self.http.watts_path
+        return self.use.meter or self._first(*(n for n in METER_DRIVERS if metered or n != "http"))
 
     @property
     def switches(self) -> str:
@@ -129,6 +138,10 @@ class DeviceSpec(Model):
         max_length=512,
         description="The value of the query's label that means this machine. By default nodeName.",
     )
+
+
+_FIELD_NAMES = {field.alias: name for name, field in DeviceSpec.model_fields.items()}
+_DRIVER_FIELDS = [(driver, _FIELD_NAMES[driver]) for driver in DRIVER_SPECS]
 
 
 class Eviction(Model):

@@ -1,15 +1,50 @@
 """Which combinations of drivers can both put a machine to sleep and bring it back."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from wattnap.api.base.model import Check
+from pydantic import Field
 
-WAKERS = ("redfish", "ipmi", "metal3", "http", "wakeOnLAN")
-DRIVERS = (*WAKERS, "ssh")
+from wattnap.api.base.model import Check, Model
+from wattnap.api.v1alpha1.drivers import DRIVER_SPECS, Role
+
+
+def _with_role(role: Role) -> tuple[str, ...]:
+    return tuple(name for name, spec in DRIVER_SPECS.items() if role in spec.roles)
+
+
+WAKE_DRIVERS = _with_role(Role.WAKE)
+SHUTDOWN_DRIVERS = tuple(sorted(_with_role(Role.SHUTDOWN), key=lambda name: name in WAKE_DRIVERS))
+"""Those that work from inside the machine, and so cannot wake it, come first."""
+METER_DRIVERS = _with_role(Role.METER)
+
+if TYPE_CHECKING:
+    WakeDriver = str
+    ShutdownDriver = str
+    MeterDriver = str
+else:
+    WakeDriver = Literal[WAKE_DRIVERS]
+    ShutdownDriver = Literal[SHUTDOWN_DRIVERS]
+    MeterDriver = Literal[METER_DRIVERS]
+
+
+class Use(Model):
+    wake: WakeDriver | None = Field(
+        None, description="The driver that powers it on. Needed if several could."
+    )
+    shutdown: ShutdownDriver | None = Field(
+        None, description="The driver that shuts it down. By default ssh, else a BMC, else http."
+    )
+    meter: MeterDriver | None = Field(
+        None, description="The driver that reads its watts. By default the first of these it has."
+    )
 
 
 def _any(*names: str) -> str:
     return "(" + " || ".join(f"has(self.{name})" for name in names) + ")"
+
+
+def _count(*names: str) -> str:
+    return " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in names)
 
 
 def _uses(role: str, name: str) -> str:
@@ -37,21 +72,23 @@ ROLE_CHECKS = (
     Check(
         "redfish",
         "is needed, or else ipmi, wakeOnLAN, http or metal3; ssh alone can only Throttle",
-        f"{_any(*WAKERS)} || (has(self.ssh) && self.sleepDepths == ['Throttle'])",
+        f"{_any(*WAKE_DRIVERS)} || (has(self.ssh) && self.sleepDepths == ['Throttle'])",
         lambda self: (
-            any(self[name] for name in WAKERS)
+            any(self[name] for name in WAKE_DRIVERS)
             or (bool(self["ssh"]) and self["sleepDepths"] == ["Throttle"])
         ),
     ),
     Check(
         "use",
         "must say in `wake` which driver powers it on, if several could",
-        "has(self.use.wake) || " + " + ".join(f"(has(self.{n}) ? 1 : 0)" for n in WAKERS) + " < 2",
-        lambda self: bool(self["use"]["wake"]) or sum(bool(self[name]) for name in WAKERS) < 2,
+        f"has(self.use.wake) || {_count(*WAKE_DRIVERS)} < 2",
+        lambda self: (
+            bool(self["use"]["wake"]) or sum(bool(self[name]) for name in WAKE_DRIVERS) < 2
+        ),
     ),
-    _named("wake", WAKERS),
-    _named("shutdown", ("ssh", "redfish", "ipmi", "metal3", "http")),
-    _named("meter", ("redfish", "ipmi", "http")),
+    _named("wake", WAKE_DRIVERS),
+    _named("shutdown", SHUTDOWN_DRIVERS),
+    _named("meter", METER_DRIVERS),
     Check(
         "wakeOnLAN",
         "needs ssh, redfish or ipmi to shut the machine down",

@@ -1,7 +1,9 @@
 """How each driver reaches its device. No field holds a credential or a command."""
 
 import re
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Mapping, Sequence, Set
+from enum import StrEnum
+from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from pydantic import Field
@@ -16,6 +18,7 @@ _PATH_AND_QUERY = r"(/[-A-Za-z0-9._~%:/=;,@+]*)?(\?[-A-Za-z0-9._~%:/=;,@+&]*)?$"
 _SECRET_IN_QUERY = "(?i)[?&;](pass|password|passwd|pwd|token|apikey|api_key)="
 _URLS = ("powerOnURL", "powerOffURL", "statusURL", "wattsURL")
 _IPMI_PORT = 623
+_LOGIN = frozenset(("username", "password"))
 
 Host = Annotated[
     str,
@@ -43,6 +46,32 @@ class Target(NamedTuple):
         return f"{self.kind} {self.place}" + (f" ({self.part})" if self.part else "")
 
 
+class Role(StrEnum):
+    """What a driver can do for a device. The values are the fields of its `use`."""
+
+    WAKE = "wake"
+    SHUTDOWN = "shutdown"
+    METER = "meter"
+
+
+class DriverSpec(Protocol):
+    """What the rest of Wattnap needs to know of one driver's fields in a PowerDevice."""
+
+    roles: ClassVar[frozenset[Role]]
+    target_field: ClassVar[str]
+    """The field at which a message about two devices with one target points."""
+
+    @property
+    def target(self) -> Target:
+        """What the driver switches."""
+
+    def hosts(self) -> Sequence[str]:
+        """Return every host or URL that the driver contacts, to check against allowedHosts."""
+
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return the keys that the driver needs, by the name of their Secret."""
+
+
 def _place(host: str, port: int, usual: int) -> str:
     host = f"[{host}]" if ":" in host else host
     return host.lower().rstrip(".") + ("" if port == usual else f":{port}")
@@ -62,6 +91,9 @@ def _no_secret_in(field: str) -> Check:
 
 
 class RedfishSpec(Model):
+    roles: ClassVar[frozenset[Role]] = frozenset(Role)
+    target_field: ClassVar[str] = "url"
+
     url: str = Field(
         max_length=512, pattern=f"{_ORIGIN}{_PATH}$", description="The BMC, as https://HOST[:PORT]."
     )
@@ -81,22 +113,46 @@ class RedfishSpec(Model):
 
     @property
     def target(self) -> Target:
+        """The BMC, and the system behind it."""
         prefix, _, rest = urlsplit(self.url).path.partition("/redfish/v1")
         system = self.system or rest.removeprefix("/Systems").strip("/")
         return Target("BMC", _netloc(self.url) + prefix.rstrip("/"), system)
 
+    def hosts(self) -> Sequence[str]:
+        """Return the BMC's URL."""
+        return [self.url]
+
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return the keys of the BMC's login."""
+        return {self.secret_name: _LOGIN}
+
 
 class IpmiSpec(Model):
+    roles: ClassVar[frozenset[Role]] = frozenset(Role)
+    target_field: ClassVar[str] = "host"
+
     host: Host = Field(description="The BMC's name or address.")
     port: Port = Field(_IPMI_PORT, description="Its UDP port.")
     secret_name: Name = Field(description="A Secret with the keys username and password.")
 
     @property
     def target(self) -> Target:
+        """The BMC."""
         return Target("BMC", _place(self.host, self.port, _IPMI_PORT))
+
+    def hosts(self) -> Sequence[str]:
+        """Return the BMC's host."""
+        return [self.host]
+
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return the keys of the BMC's login."""
+        return {self.secret_name: _LOGIN}
 
 
 class WakeOnLanSpec(Model):
+    roles: ClassVar[frozenset[Role]] = frozenset({Role.WAKE})
+    target_field: ClassVar[str] = "mac"
+
     mac: str = Field(
         pattern="^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$",
         description="The MAC address of the interface that listens while the machine is off.",
@@ -109,10 +165,22 @@ class WakeOnLanSpec(Model):
 
     @property
     def target(self) -> Target:
+        """The MAC address."""
         return Target("MAC address", self.mac.lower().replace("-", ":"))
+
+    def hosts(self) -> Sequence[str]:
+        """Return the address to which the packet is sent."""
+        return [self.host]
+
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return no keys, since a magic packet needs no login."""
+        return {}
 
 
 class SshSpec(Model):
+    roles: ClassVar[frozenset[Role]] = frozenset({Role.SHUTDOWN})
+    target_field: ClassVar[str] = "host"
+
     host: Host = Field(description="The machine's own name or address.")
     port: Port = Field(22, description="The port of its SSH server.")
     host_key: str = Field(
@@ -124,10 +192,22 @@ class SshSpec(Model):
 
     @property
     def target(self) -> Target:
+        """The SSH server."""
         return Target("SSH server", _place(self.host, self.port, 22))
+
+    def hosts(self) -> Sequence[str]:
+        """Return the machine's own host."""
+        return [self.host]
+
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return the keys of the user's name and private key."""
+        return {self.secret_name: {"username", "ssh-privatekey"}}
 
 
 class HttpSpec(Model):
+    roles: ClassVar[frozenset[Role]] = frozenset(Role)
+    target_field: ClassVar[str] = "powerOffURL"
+
     power_on_url: Url = Field(alias="powerOnURL", description="Switches the outlet on.")
     power_off_url: Url = Field(alias="powerOffURL", description="Switches the outlet off.")
     status_url: Url = Field(alias="statusURL", description="Answers a GET with its state.")
@@ -167,37 +247,50 @@ class HttpSpec(Model):
     )
 
     @property
-    def urls(self) -> list[str]:
-        urls = (self.power_on_url, self.power_off_url, self.status_url, self.watts_url)
-        return [url for url in urls if url]
-
-    @property
     def target(self) -> Target:
+        """The outlet, named by the request that switches it off."""
         parts = urlsplit(self.power_off_url)
         query = f"?{parts.query}" if parts.query else ""
         place = _netloc(self.power_off_url) + parts.path.rstrip("/") + query
         return Target("outlet", place, self.power_off_body or "")
 
+    def hosts(self) -> Sequence[str]:
+        """Return the URL of every request."""
+        urls = (self.power_on_url, self.power_off_url, self.status_url, self.watts_url)
+        return [url for url in urls if url]
+
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return the keys of the login, if the outlet has one."""
+        return {self.secret_name: _LOGIN} if self.secret_name else {}
+
 
 class Metal3Spec(Model):
+    roles: ClassVar[frozenset[Role]] = frozenset({Role.WAKE, Role.SHUTDOWN})
+    target_field: ClassVar[str] = "name"
+
     namespace: Name = Field(description="The BareMetalHost's namespace, in this cluster.")
     name: Name = Field(description="The BareMetalHost's name.")
 
     @property
     def target(self) -> Target:
+        """The BareMetalHost."""
         return Target("BareMetalHost", f"{self.namespace}/{self.name}")
 
+    def hosts(self) -> Sequence[str]:
+        """Return no host, since only the API server is contacted."""
+        return []
 
-DriverSpec = RedfishSpec | IpmiSpec | WakeOnLanSpec | SshSpec | HttpSpec | Metal3Spec
+    def secret_keys(self) -> Mapping[str, Set[str]]:
+        """Return no keys, since Metal3 holds the BMC's login."""
+        return {}
 
 
-class Use(Model):
-    wake: Literal["redfish", "ipmi", "metal3", "http", "wakeOnLAN"] | None = Field(
-        None, description="The driver that powers it on. Needed if several could."
-    )
-    shutdown: Literal["ssh", "redfish", "ipmi", "metal3", "http"] | None = Field(
-        None, description="The driver that shuts it down. By default ssh, else a BMC, else http."
-    )
-    meter: Literal["redfish", "ipmi", "http"] | None = Field(
-        None, description="The driver that reads its watts. By default the first of these it has."
-    )
+DRIVER_SPECS: Mapping[str, type[DriverSpec]] = {
+    "redfish": RedfishSpec,
+    "ipmi": IpmiSpec,
+    "metal3": Metal3Spec,
+    "http": HttpSpec,
+    "wakeOnLAN": WakeOnLanSpec,
+    "ssh": SshSpec,
+}
+"""Each driver's fields, by its name in a PowerDevice. Where several could serve, the first does."""

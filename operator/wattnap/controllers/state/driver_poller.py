@@ -12,8 +12,8 @@ from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.controllers.state.secrets import Secrets
 from wattnap.core.model.profile import Power
 from wattnap.core.reasons import Reason, Why
-from wattnap.drivers.base import DriverError, Reading
-from wattnap.drivers.build import Secret, build, forbidden_host, secrets_needed
+from wattnap.drivers.base import DriverError, Reading, Secret
+from wattnap.drivers.build import build, forbidden_host, secrets_needed
 from wattnap.drivers.combined import Combined
 from wattnap.drivers.hosts import AllowedHosts
 from wattnap.kube.client.rest import Client

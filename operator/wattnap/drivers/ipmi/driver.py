@@ -17,6 +17,7 @@ from wattnap.core.model.profile import Power
 from wattnap.drivers.base import (
     TIMEOUT_SECONDS,
     DriverError,
+    DriverInputs,
     Reading,
     plausible_celsius,
     plausible_watts,
@@ -160,3 +161,9 @@ class IpmiDriver:
             told = isinstance(error, DriverError | PyghmiException | OSError)
             cause = str(error) if told else f"a reply was not IPMI ({type(error).__name__})"
             outcome.set_exception(DriverError(f"{self._spec.host}: {cause}"))
+
+
+def build(spec: IpmiSpec, inputs: DriverInputs) -> IpmiDriver:
+    """Return the driver for a device's BMC."""
+    secret = inputs.secret
+    return IpmiDriver(spec, secret["username"], secret["password"])

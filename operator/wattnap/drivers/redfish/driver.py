@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from time import monotonic
 
+from wattnap.api.v1alpha1.drivers import RedfishSpec
 from wattnap.core.model.profile import Power
-from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, Reading
+from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, DriverInputs, Reading
 from wattnap.drivers.redfish.documents import Document, text_at
 from wattnap.drivers.redfish.limit import read_limit, set_limit
 from wattnap.drivers.redfish.meters import Meters
@@ -180,3 +181,17 @@ def _choose(bmc: _Bmc, choices: tuple[str, ...], offered: frozenset[str], purpos
     bmc.system.forget_resets()
     listed = bmc.session.quote(", ".join(sorted(offered))) or "none"
     raise DriverError(f"the BMC offers no way to {purpose}; its reset types are: {listed}")
+
+
+def build(spec: RedfishSpec, inputs: DriverInputs) -> RedfishDriver:
+    """Return the driver for a device's BMC."""
+    secret = inputs.secret
+    return RedfishDriver(
+        spec.url,
+        secret["username"],
+        secret["password"],
+        system=spec.system,
+        ca_pem=secret.get("ca.crt"),
+        certificate_sha256=spec.certificate_sha256,
+        cap_watts=spec.power_cap_watts,
+    )
