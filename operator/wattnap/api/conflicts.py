@@ -13,12 +13,15 @@ K = TypeVar("K", bound=Hashable)
 
 @dataclass(frozen=True)
 class Clash(Generic[K]):
+    """A node or a thing to switch that several devices name, with the field in each."""
+
     target: Target
     fields: dict[K, tuple[str, ...]]
     """Each device that names the target, in the order given, with the field that does."""
 
 
 def clashes(devices: Iterable[tuple[K, DeviceSpec]]) -> Iterator[Clash[K]]:
+    """Yield each node, BMC, outlet or other target that more than one device names."""
     places: defaultdict[Target, list[tuple[K, str, tuple[str, ...]]]] = defaultdict(list)
     for key, spec in devices:
         if spec.node_name:

@@ -22,6 +22,7 @@ from wattnap.core.model.rank import Placement
 
 
 def to_profile(spec: ProfileSpec) -> Profile:
+    """Convert a PowerProfile. Boot watts default to busy, and shutdown watts to idle."""
     return Profile(
         off_watts=spec.off_watts,
         idle_watts=spec.idle_watts,
@@ -36,7 +37,10 @@ def to_profile(spec: ProfileSpec) -> Profile:
 
 
 def to_rests(depths: Collection[str], profile: ProfileSpec | None) -> tuple[Rest, ...]:
-    """Empty for a device that is only powered off. ValueError if the profile lacks a depth."""
+    """Return the figures of a device's depths, and none for one that is only powered off.
+
+    Raises ValueError if the profile lacks a depth.
+    """
     rests = []
     for depth in (depth for depth in Depth if depth in depths):
         if depth is Depth.POWER_OFF:
@@ -49,6 +53,7 @@ def to_rests(depths: Collection[str], profile: ProfileSpec | None) -> tuple[Rest
 
 
 def to_selector(selector: LabelSelector) -> Selector:
+    """Convert a label selector to the core's requirements."""
     return (
         *(Requirement(key, "In", (value,)) for key, value in selector.match_labels.items()),
         *(Requirement(e.key, e.operator, tuple(e.values)) for e in selector.match_expressions),
@@ -58,8 +63,11 @@ def to_selector(selector: LabelSelector) -> Selector:
 def to_pool_policy(
     pool: PoolSpec, policy: PolicySpec, nodes: int, model: WorkloadSpec | None = None
 ) -> PoolPolicy:
-    """`nodes` is the size of the pool, to which its percentages refer. `model` is the one that
-    the policy names."""
+    """Combine a PowerPool and its EnergyPolicy into the core's PoolPolicy.
+
+    `nodes` is the size of the pool, to which its percentages refer. `model` is the one that the
+    policy names.
+    """
     return PoolPolicy(
         sleep=to_sleep(policy.sleep, model),
         drain=Drain(

@@ -8,6 +8,7 @@ from wattnap.core.model.catalog import Block, Dataset
 
 
 def to_dataset(name: str, spec: DatasetSpec) -> Dataset:
+    """Convert a Dataset, giving each block without a size the default one."""
     usual = size_bytes(spec.block_size)
     blocks = [
         Block(

@@ -16,6 +16,7 @@ _DAY_SECONDS = 86400
 
 
 def to_sleep(spec: SleepSpec, model: WorkloadSpec | None = None) -> Sleep:
+    """Convert a policy's `sleep`, filling in the defaults of its strategy."""
     strategy = Strategy(spec.strategy)
     adaptive = strategy is Strategy.ADAPTIVE
     min_awake_time = spec.min_awake_time or ("0s" if adaptive else DEFAULT_MIN_AWAKE_TIME)

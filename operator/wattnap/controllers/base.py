@@ -32,7 +32,7 @@ from wattnap.kube.client.rest import Client
 
 @dataclass(frozen=True)
 class Context:
-    """What all controllers share. Each is built from it."""
+    """The clients and the state that all controllers share. Each controller is built from it."""
 
     client: Client
     cache: Cache
@@ -61,7 +61,7 @@ class Standing:
 
 @dataclass
 class Inputs:
-    """What the controllers gather for one decision."""
+    """The inputs that the controllers gather for one decision."""
 
     tasks: asyncio.TaskGroup
     """Runs all I/O, since a pass never awaits."""

@@ -66,7 +66,7 @@ STAGES: tuple[Stage, ...] = (
 
 
 class StageError(Exception):
-    """A stage or a preparation raised an error, which is this one's cause."""
+    """A stage or a preparation raised an error, which is attached as the cause."""
 
     def __init__(self, stage: Preparation | Stage) -> None:
         super().__init__(f"the stage {getattr(stage, '__name__', stage)}")

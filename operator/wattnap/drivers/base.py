@@ -1,5 +1,7 @@
-"""What every driver offers. A call can be repeated, ends within a bounded time, and raises only
-DriverError."""
+"""The protocols that drivers implement.
+
+A call can be repeated, ends within a bounded time, and raises only DriverError.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +24,7 @@ class DriverError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """What the controller says now. None means that it does not say."""
+    """The state of a machine as its controller reports it. None means that it does not say."""
 
     power: Power
     uuid: str | None = None
@@ -57,7 +59,7 @@ class Api(Protocol):
 
 @dataclass(frozen=True)
 class DriverInputs:
-    """What a driver may need besides its spec."""
+    """The Secret, the API client and the settings that a driver may need besides its spec."""
 
     secret: Secret
     """The data of the Secret that the spec names. It is empty if the spec names none."""
@@ -67,6 +69,8 @@ class DriverInputs:
 
 
 class Driver(Protocol):
+    """One way to read and switch a machine, such as Redfish or an outlet."""
+
     async def read(self, *, meters: bool = True) -> Reading:
         """Read the power state. A broken meter gives None for its figure, not an error."""
 
@@ -82,28 +86,38 @@ class Driver(Protocol):
 
 @runtime_checkable
 class Throttles(Protocol):
-    async def throttled(self) -> bool: ...
+    """A driver that can slow a running machine down, for the depth Throttle."""
 
-    async def set_throttled(self, wanted: bool) -> None: ...
+    async def throttled(self) -> bool:
+        """Return whether the machine is throttled now."""
+
+    async def set_throttled(self, wanted: bool) -> None:
+        """Throttle the machine, or end its throttling."""
 
 
 @runtime_checkable
 class SparesInlet(Protocol):
+    """A driver that skips the inlet temperature unless `reads_inlet` is set."""
+
     reads_inlet: bool
     """Unset, it saves the request that the inlet temperature costs."""
 
 
 @runtime_checkable
 class Suspends(Protocol):
+    """A driver that can suspend or hibernate a machine."""
+
     async def suspend(self, depth: Depth) -> None:
-        """To RAM or to disk."""
+        """Suspend the machine to RAM or to disk, as the depth says."""
 
 
 def plausible_watts(value: object, running: bool) -> float | None:
+    """Return a reported value as watts, or None if it is no number that a machine could draw."""
     return _within(value, 1 if running else 0, MAX_WATTS)
 
 
 def plausible_celsius(value: object) -> float | None:
+    """Return a reported inlet temperature, or None if it is out of range or exactly 0."""
     # A sensor without power reads exactly 0.
     return _within(value, -20, _MAX_INLET_CELSIUS) or None
 

@@ -13,6 +13,8 @@ from wattnap.drivers.wake_on_lan import send_magic_packet
 
 
 class Combined:
+    """Sends each call to the driver that has the role for it: wake, shutdown or meter."""
+
     def __init__(self, spec: DeviceSpec, drivers: Mapping[str, Driver]) -> None:
         """`drivers` has one for each that the spec uses, by its name, but for wakeOnLAN."""
         wake, shutdown = spec.wake_driver, spec.shutdown_driver
@@ -33,11 +35,13 @@ class Combined:
             self._meter = self._main if spec.meter == "http" else self._meter
 
     def want_inlet(self, wanted: bool) -> None:
+        """Tell the drivers whether to read the inlet temperature."""
         for driver in self._drivers.values():
             if isinstance(driver, SparesInlet):
                 driver.reads_inlet = wanted
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Return one reading, put together from the drivers of all three roles."""
         reading = await self._main.read(meters=meters and self._meter is self._main)
         if self._shutdown is self._main:
             reading = replace(reading, shutdown_uuid=reading.shutdown_uuid or reading.uuid)
@@ -61,6 +65,7 @@ class Combined:
         return reading
 
     async def sleep(self, depth: Depth) -> None:
+        """Put the machine to sleep at this depth."""
         inside = self._inside
         if depth is Depth.POWER_OFF:
             await self.power_off()
@@ -74,6 +79,7 @@ class Combined:
             await inside.suspend(depth)
 
     async def wake(self, depth: Depth) -> None:
+        """Bring the machine back from this depth, and end any throttling."""
         # A machine whose stored state was lost may be throttled, whatever `depth` says.
         if depth is Depth.THROTTLE or set(self._spec.sleep_depths) == {Depth.THROTTLE}:
             if not isinstance(self._inside, Throttles):
@@ -86,6 +92,7 @@ class Combined:
                 await self._throttle.set_throttled(False)
 
     async def power_on(self) -> None:
+        """Start the machine through its wake driver."""
         if self._spec.wake_on_lan and self._spec.wake_driver == "wakeOnLAN":
             # Without reading first: a running machine ignores it, and a read may be what is broken.
             await send_magic_packet(self._spec.wake_on_lan)
@@ -93,9 +100,11 @@ class Combined:
             await self._main.power_on()
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Shut the machine down, or with `hard` cut its power through the main driver."""
         await (self._main if hard else self._shutdown).power_off(hard=hard)
 
     async def close(self) -> None:
+        """Close every driver, ignoring their errors."""
         for driver in dict.fromkeys((self._main, *self._drivers.values())):
             with contextlib.suppress(DriverError):
                 await driver.close()

@@ -17,7 +17,10 @@ _NAME = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*(?![0-9]+$)[a-z0-9_-]+")
 
 
 class AllowedHosts:
-    """Exact names, `*.suffix`, addresses, CIDR ranges or `*`. An empty list allows nothing."""
+    """A list of exact names, `*.suffix`, addresses, CIDR ranges or `*`.
+
+    If empty, it allows none.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._everything = False
@@ -39,6 +42,7 @@ class AllowedHosts:
             self._names.add(text)
 
     def allows(self, url: str) -> bool:
+        """Return whether the URL's host is allowed. A malformed URL is not."""
         try:
             # aiohttp connects to yarl's raw_host. Another parser could see another host.
             return self.allows_host(URL(url).raw_host or "")
@@ -46,6 +50,7 @@ class AllowedHosts:
             return False
 
     def allows_host(self, name_or_address: str) -> bool:
+        """Return whether a host name or an IP address is allowed."""
         host = name_or_address.lower().removesuffix(".")
         if not host or self._everything:
             return bool(host)

@@ -37,6 +37,8 @@ _turns: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDiction
 
 
 class HttpDriver:
+    """The driver for one outlet that is switched by HTTP requests."""
+
     def __init__(
         self,
         spec: HttpSpec,
@@ -57,6 +59,7 @@ class HttpDriver:
         self._client: aiohttp.ClientSession | None = None
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Read the outlet's state and, if it has a wattsPath, its draw."""
         spec, watts = self._spec, None
         async with self._turn(self._timeout_seconds):
             reply = await self._request("GET", spec.status_url)
@@ -78,10 +81,12 @@ class HttpDriver:
         )
 
     async def power_on(self) -> None:
+        """Switch the outlet on, once it has been off long enough for the machine to notice."""
         await asyncio.sleep(max(self._cut_at + self._dark_seconds - monotonic(), 0))
         await self._switch(Power.ON, self._spec.power_on_url, self._spec.power_on_body)
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Switch the outlet off if `hard`. Otherwise raise, unless it is off already."""
         if hard:
             self._cut_at = monotonic()
             await self._switch(Power.OFF, self._spec.power_off_url, self._spec.power_off_body)
@@ -89,6 +94,7 @@ class HttpDriver:
             raise DriverError("an outlet offers no way to shut down; it can only cut the power")
 
     async def close(self) -> None:
+        """Close the HTTP connections."""
         client, self._client = self._client, None
         if client:
             await client.close()

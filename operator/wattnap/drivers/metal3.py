@@ -15,6 +15,8 @@ _UNATTENDED = ("baremetalhost.metal3.io/paused", "baremetalhost.metal3.io/detach
 
 
 class Metal3Driver:
+    """The driver for a machine that Metal3 manages."""
+
     def __init__(self, spec: Metal3Spec, api: Api) -> None:
         self._api = api
         self._name = f"the BareMetalHost {spec.namespace}/{spec.name}"
@@ -23,6 +25,7 @@ class Metal3Driver:
         )
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Read the power from the host's status. It is unknown while a power-on is pending."""
         host = await self._get()
         self._require_attended(host)
         power = Power.ON
@@ -32,15 +35,17 @@ class Metal3Driver:
         return Reading(power, may_end_in_cut=True)
 
     async def power_on(self) -> None:
+        """Set `spec.online` to true."""
         await self._set(await self._get(), online=True)
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Set `spec.online` to false. Metal3 chooses how to power off, whatever `hard` says."""
         host = await self._get()
         self._require_attended(host)
         await self._set(host, online=False)
 
     async def close(self) -> None:
-        """The client is the operator's own."""
+        """Do nothing, since the client is the operator's own."""
 
     async def _get(self) -> dict[str, Any]:
         try:

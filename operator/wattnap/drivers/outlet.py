@@ -21,6 +21,8 @@ _METER_LAG_SECONDS = 60
 
 
 class BehindOutlet:
+    """A driver made of an outlet, which starts the machine, and a driver that stops it."""
+
     def __init__(self, outlet: Driver, inside: Driver, *, confirms: bool) -> None:
         """`confirms`: `inside` is a BMC, or the outlet can tell standby."""
         self._outlet = outlet
@@ -31,9 +33,11 @@ class BehindOutlet:
         self._started_at = -math.inf
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Return the machine's state, judged from the outlet and the other driver together."""
         return (await self._look(meters=meters))[1]
 
     async def power_on(self) -> None:
+        """Start a machine that is off by switching its outlet on, first cutting a live one."""
         await self._stop_watching()
         self._requested = False
         outlet, machine = await self._look(meters=False)
@@ -45,6 +49,7 @@ class BehindOutlet:
         await self._outlet.power_on()
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Shut the machine down from inside, or with `hard` cut its outlet."""
         if hard:
             await self._stop_watching()
             await self._cut()
@@ -52,6 +57,7 @@ class BehindOutlet:
             await self.stop_by(self._inside.power_off)
 
     async def stop_by(self, request: Callable[[], Awaitable[None]]) -> None:
+        """Send a request to stop, and cut the outlet once the stop is confirmed, if it can be."""
         await self._stop_watching()
         try:
             if (await self._look(meters=False))[0].power is Power.ON:
@@ -63,6 +69,7 @@ class BehindOutlet:
                 self._watch = asyncio.create_task(self._watch_shutdown())
 
     async def close(self) -> None:
+        """Stop watching for a shutdown. The two drivers are closed by their owner."""
         await self._stop_watching()
 
     async def _look(self, *, meters: bool) -> tuple[Reading, Reading]:

@@ -11,8 +11,10 @@ _TOTAL = re.compile(
 
 
 def is_inlet(name: str, *, declared: bool = False) -> bool:
+    """Return whether a sensor is the machine's air inlet, by its name or as `declared`."""
     return (declared or bool(_INLET.search(name))) and not _COMPONENT.search(name)
 
 
 def is_total_power(name: str) -> bool:
+    """Return whether a sensor's name says that it measures the whole machine's power."""
     return bool(_TOTAL.search(name)) and not _COMPONENT.search(name)

@@ -25,6 +25,8 @@ asyncssh.set_log_level(logging.WARNING)
 
 
 class Fixed(StrEnum):
+    """The only commands that are ever sent to a machine."""
+
     BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
     POWER_OFF = "sudo -n systemctl poweroff"
     HIBERNATE = "sudo -n systemctl hibernate"
@@ -42,7 +44,10 @@ class _SilentError(DriverError):
 
 
 class SshDriver:
-    """Logs in for each call: a connection that is kept would outlive a suspend, and hang."""
+    """The driver for a machine's own SSH server.
+
+    It logs in for each call, since a connection that is kept would outlive a suspend, and hang.
+    """
 
     def __init__(
         self,
@@ -60,6 +65,7 @@ class SshDriver:
         self._turn = asyncio.Lock()
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Read the boot ID. A machine that does not answer reads as off and silent."""
         try:
             _, output = await self._run(Fixed.BOOT_ID)
         except _SilentError:
@@ -68,10 +74,12 @@ class SshDriver:
         return Reading(Power.ON, boot_id=found[0] if found else None)
 
     async def power_on(self) -> None:
+        """Raise unless the machine answers already, since SSH cannot start it."""
         if (await self.read()).silent:
             raise DriverError("SSH cannot power a machine on")
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Ask the operating system to power off. `hard` is refused."""
         if hard:
             raise DriverError("SSH cannot cut the power")
         await self._send(Fixed.POWER_OFF)
@@ -88,16 +96,19 @@ class SshDriver:
             raise DriverError(f"`{command}` ended with status {status} on {self._spec.host}")
 
     async def suspend(self, depth: Depth) -> None:
+        """Ask the operating system to suspend or to hibernate."""
         await self._send(Fixed.SUSPEND if depth is Depth.SUSPEND else Fixed.HIBERNATE)
 
     async def throttled(self) -> bool:
+        """Return whether the machine's CPUs are throttled."""
         return (await self._run(Fixed.IS_THROTTLED))[0] == 0
 
     async def set_throttled(self, wanted: bool) -> None:
+        """Throttle the machine's CPUs, or end the throttling."""
         await self._send(Fixed.THROTTLE if wanted else Fixed.UNTHROTTLE)
 
     async def close(self) -> None:
-        """There is no lasting connection."""
+        """Do nothing, since there is no lasting connection."""
 
     async def _run(self, command: Fixed) -> tuple[int | None, str]:
         host, sent = self._spec.host, False

@@ -1,4 +1,4 @@
-"""Whom an HTTPS driver trusts, and its connection errors in words that hold no credential."""
+"""The TLS trust of the HTTPS drivers, and their connection errors in words without credentials."""
 
 import ssl
 
@@ -10,6 +10,7 @@ from wattnap.drivers.base import DriverError
 def trust(
     ca_pem: str | None, certificate_sha256: str | None
 ) -> aiohttp.Fingerprint | ssl.SSLContext | bool:
+    """Return aiohttp's `ssl`: a pinned certificate, else the given CA, else the system's."""
     if certificate_sha256:
         try:
             return aiohttp.Fingerprint(bytes.fromhex(certificate_sha256.replace(":", "")))
@@ -28,6 +29,7 @@ def trust(
 
 
 def describe(error: Exception) -> str:
+    """Say why a connection failed, without quoting the URL or a credential."""
     if isinstance(error, aiohttp.ServerFingerprintMismatch):
         return f"its certificate has the SHA-256 {error.got.hex()}, not the pinned one"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):

@@ -13,10 +13,12 @@ _COPIES = 3  # UDP may lose one, and a second does nothing to a machine that is 
 
 
 def magic_packet(mac: str) -> bytes:
+    """Return the bytes of the magic packet for a MAC address."""
     return b"\xff" * 6 + bytes.fromhex(mac.replace(":", "").replace("-", "")) * 16
 
 
 async def send_magic_packet(spec: WakeOnLanSpec) -> None:
+    """Send the magic packet by UDP, or raise DriverError."""
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):

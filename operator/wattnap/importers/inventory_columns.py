@@ -86,7 +86,7 @@ def to_value(column: str, cell: str) -> object:
 
 
 def to_cell(value: object) -> str:
-    """Write a value as a cell, so that a spreadsheet takes it for no formula and no thousands."""
+    """Write a value as a cell that a spreadsheet cannot mistake for a formula or for thousands."""
     if isinstance(value, dict):
         value = [f"{key}={each or ''}" for key, each in value.items()]
     if isinstance(value, list):

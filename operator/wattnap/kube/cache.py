@@ -36,7 +36,10 @@ def _is_heartbeat(old: Node, new: Node) -> bool:
 
 
 class Cache:
-    """The reader clears `inventory_changed` and `changed_nodes` when it has caught up."""
+    """The watched objects, with a view of each pod.
+
+    The reader clears `inventory_changed` and `changed_nodes` when it has caught up.
+    """
 
     def __init__(self, client: Client, on_change: Callable[[], None]) -> None:
         self._client = client
@@ -118,10 +121,12 @@ class Cache:
 
     @property
     def synced(self) -> bool:
+        """Whether every watch has finished its first list."""
         return all(watch.synced for watch in self.watches)
 
     @property
     def fresh(self) -> bool:
+        """Whether every watch has synced, and none is failing or overdue."""
         return all(watch.fresh for watch in self.watches)
 
     @property
@@ -130,6 +135,7 @@ class Cache:
         return min(watch.heard_at for watch in self.watches)
 
     async def run(self) -> None:
+        """Run all watches until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             for watch in self.watches:
                 tasks.create_task(self._run_pods() if watch is self.pods else watch.run())
@@ -141,7 +147,10 @@ class Cache:
         await self.pods.run()
 
     async def read_once(self) -> None:
-        """For a command. A kind whose CRD is not installed has no resources."""
+        """List everything once, for a command.
+
+        A kind whose CRD is not installed has no resources.
+        """
         for watch in self.watches:
             try:
                 await watch.read_once()
@@ -162,12 +171,15 @@ class Cache:
         self.changed_nodes |= self.drivers.take_changed_nodes()
 
     def pods_on(self, node: str) -> list[PodView]:
+        """Return the views of the unfinished pods that are bound to the node."""
         return list(self._bound[node].values()) if node in self._bound else []
 
     def pending(self) -> list[PodView]:
+        """Return the views of the pods that wait for a node."""
         return list(self._pending.values())
 
     def view_of(self, pod: Pod) -> PodView:
+        """Convert a pod with the cached volumes and devices, whether or not it is cached itself."""
         return pod_view(pod, self.storage, self._fit.surroundings)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:

@@ -24,6 +24,7 @@ from wattnap.manager.loop import Loop
 
 
 def settings() -> kopf.OperatorSettings:
+    """Return kopf's settings: no Events, no scanning of the cluster, and bounded requests."""
     result = kopf.OperatorSettings()
     result.posting.enabled = False
     result.scanning.disabled = True
@@ -36,6 +37,7 @@ def settings() -> kopf.OperatorSettings:
 
 
 def registry(client: Client, loop: Loop) -> kopf.OperatorRegistry:
+    """Return kopf's handlers, which log in with our client and follow the edited resources."""
     handlers = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=handlers)

@@ -32,6 +32,8 @@ _STUCK_SECONDS = 300
 
 
 class Loop:
+    """Owns the cache and the controllers, and runs a pass whenever something changes."""
+
     def __init__(
         self, client: Client, lease: Lease, access: Access, metrics: Metrics, own_node: str
     ) -> None:
@@ -63,13 +65,18 @@ class Loop:
 
     @property
     def stuck(self) -> bool:
+        """Whether some watch has been silent for so long that the process should be restarted."""
         return time.monotonic() - max(self.cache.heard_at, self._started_at) > _STUCK_SECONDS
 
     def expect(self, kind: str, name: str, uid: str, generation: int) -> None:
-        """Another watch saw this version. Nothing sleeps until the cache has caught up with it."""
+        """Put nothing to sleep until the cache has this version, which another watch has seen."""
         self._expected[kind, name] = (uid, generation)
 
     async def run(self) -> None:
+        """Run the watches and the passes until cancelled.
+
+        A pass needs a synced cache and the Lease.
+        """
         self._started_at = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.cache.run())

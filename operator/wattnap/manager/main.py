@@ -32,6 +32,8 @@ _GC_THRESHOLD = 50_000
 
 @dataclass(frozen=True)
 class Options:
+    """The operator's settings, from its flags and its environment."""
+
     kubeconfig: Path | None
     context: str | None
     namespace: str
@@ -46,6 +48,7 @@ class Options:
 
 
 async def run(options: Options) -> None:
+    """Serve the probes, wait for the Lease, and lead until SIGTERM or SIGINT."""
     gc.set_threshold(_GC_THRESHOLD)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -17,7 +17,7 @@ _NAMED_GAPS = 5
 
 
 def when(time: float) -> str:
-    """Format a time for a message, or return "ever" if it has no timestamp."""
+    """Format a time in UTC for a message, or return "ever" if it is infinite."""
     return timestamp(time, "seconds") or "ever"
 
 

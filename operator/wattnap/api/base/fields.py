@@ -17,14 +17,14 @@ _MAX_COUNT = 1_000_000
 
 
 def seconds(duration: str) -> float:
-    """The length of a duration written as in Go, with `d` for days."""
+    """Parse a duration written as in Go, with `d` for days, or raise ValueError."""
     if not re.fullmatch(_DURATION, duration):
         raise ValueError(f"{duration!r} is not a duration such as 90s, 1h30m or 7d")
     return float(sum(float(n) * _UNIT_SECONDS[u] for n, u in re.findall(_DURATION_PART, duration)))
 
 
 def duration_text(length_seconds: float) -> str:
-    """A duration to the nearest second, as `seconds` reads it."""
+    """Write a duration to the nearest second, in the form that `seconds` reads."""
     left, text = round(length_seconds), ""
     for unit in "dhms":
         whole, left = divmod(left, int(_UNIT_SECONDS[unit]))
@@ -33,7 +33,7 @@ def duration_text(length_seconds: float) -> str:
 
 
 def share(count: int | str, nodes: int) -> float:
-    """A Count as a number of nodes, not yet rounded."""
+    """Convert a count or a percentage of `nodes` to a number of nodes, not yet rounded."""
     return count if isinstance(count, int) else int(count[:-1]) * nodes / 100
 
 
@@ -72,7 +72,7 @@ Watts = Annotated[float, Field(ge=0, le=100_000)]
 
 
 def is_positive(field: str) -> Check:
-    """Refuses zero in a Duration, if it is set."""
+    """Return the check that refuses zero in a Duration, if it is set."""
     return Check(
         field,
         "must be more than zero",
@@ -82,7 +82,10 @@ def is_positive(field: str) -> Check:
 
 
 def is_positive_count(field: str) -> Check:
-    """Refuses zero in a Count. CEL's string() would exceed the API server's cost budget."""
+    """Return the check that refuses zero in a Count.
+
+    CEL's string() would exceed the API server's cost budget.
+    """
     value = f"self.{field}"
     return Check(
         field,
@@ -93,6 +96,8 @@ def is_positive_count(field: str) -> Check:
 
 
 class LabelRequirement(Model):
+    """One of a selector's `matchExpressions`."""
+
     key: str = Field(min_length=1, max_length=317, description="The label's key.")
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = Field(
         description="How the label relates to the values."
@@ -110,6 +115,8 @@ class LabelRequirement(Model):
 
 
 class LabelSelector(Model):
+    """A Kubernetes label selector, as a user writes it in a spec."""
+
     match_labels: dict[str, str] = Field({}, description="Labels that a node must all have.")
     match_expressions: list[LabelRequirement] = Field(
         [], max_length=64, description="Requirements that a node must all meet."

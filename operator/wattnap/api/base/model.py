@@ -20,6 +20,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 @dataclass(frozen=True)
 class Check:
+    """A rule that spans fields, stated in CEL for the API server and in Python for `validate`."""
+
     field: str
     message: str
     cel: str
@@ -28,6 +30,8 @@ class Check:
 
 
 class Model(BaseModel):
+    """The base of all specs and statuses: strict, frozen, with camelCase fields and Checks."""
+
     model_config = ConfigDict(
         alias_generator=to_camel, extra="forbid", strict=True, frozen=True, allow_inf_nan=False
     )
@@ -71,6 +75,8 @@ class Model(BaseModel):
 
 
 class Condition(Model):
+    """One of the `conditions` in a status."""
+
     type: str = Field(description="What the condition is about.")
     status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
     reason: str = Field(description="A code for the cause.")
@@ -80,12 +86,16 @@ class Condition(Model):
 
 
 class Status(Model):
+    """The fields that every status has."""
+
     observed_generation: int | None = Field(None, description="The generation last acted on.")
     conditions: list[Condition] | None = Field(None, description="Ready, with its reason.")
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column that `kubectl get` prints for a kind."""
+
     name: str
     type: Literal["string", "integer", "number", "date"]
     path: str
@@ -94,6 +104,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Kind:
+    """One custom resource: its names, its models and its columns."""
+
     name: str
     plural: str
     description: str
@@ -103,7 +115,7 @@ class Kind:
     namespaced: bool = False
 
     def path(self, name: str = "", namespace: str = "") -> str:
-        """The API path of the collection, or of one resource."""
+        """Return the API path of the collection, or of one resource."""
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         item = f"/{quote(name, safe='')}" if name else ""
         return f"/apis/{API_VERSION}{scope}/{self.plural}{item}"

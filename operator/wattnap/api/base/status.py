@@ -14,23 +14,26 @@ from wattnap.core.reasons import Reason, Why
 
 
 def timestamp(time: float, precision: str = "microseconds") -> str | None:
+    """Write seconds since the epoch as RFC 3339 in UTC, or return None for an infinite time."""
     if math.isinf(time):
         return None
     return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def epoch(text: str | None) -> float:
+    """Parse RFC 3339 into seconds since the epoch. A missing time is LONG_AGO."""
     return datetime.fromisoformat(text).timestamp() if text else LONG_AGO
 
 
 def ready_condition(status: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a status's Ready condition, or {} if it has none."""
     return next((c for c in status.get("conditions") or () if c["type"] == "Ready"), {})
 
 
 def readiness(
     before: Mapping[str, Any], generation: int, problem: Why | None, now: float
 ) -> dict[str, Any]:
-    """The fields of a status that say whether the resource is Ready."""
+    """Return the fields of a status that say whether the resource is Ready."""
     old, verdict = ready_condition(before), str(problem is None)
     changed_at = old["lastTransitionTime"] if old.get("status") == verdict else None
     condition = {
@@ -45,7 +48,7 @@ def readiness(
 
 
 def store_state(state: DeviceState, why: Why) -> dict[str, Any]:
-    """The status fields for a state, with None for those to remove."""
+    """Return the status fields for a device's state, with None for those to remove."""
     return {
         "phase": state.phase.value,
         "reason": why.reason.value,
@@ -73,7 +76,7 @@ def store_state(state: DeviceState, why: Why) -> dict[str, Any]:
 
 
 def load_state(status: Mapping[str, Any]) -> DeviceState | None:
-    """None if the status holds no state that can be read."""
+    """Read a device's state from its status, or return None if none can be read."""
     try:
         # A reason that only a later release knows must not cost the rest of the state.
         reason = next((r for r in Reason if r == status.get("reason")), Reason.RUNNING)

@@ -50,11 +50,21 @@ def _structural(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str
 
 
 def schema_of(model: type[Model]) -> dict[str, Any]:
+    """Return a model's schema in the structural form that a CRD accepts.
+
+    The models' docstrings are for developers, and are left out. Users read the fields' own.
+    """
     schema = model.model_json_schema()
-    return _structural(schema, schema.pop("$defs", {}))
+    definitions = schema.pop("$defs", {})
+    for name, each in {"": schema, **definitions}.items():
+        # The field's description replaces Forecast's. The key stays for its place in the CRD.
+        if name != "Forecast":
+            each.pop("description", None)
+    return _structural(schema, definitions)
 
 
 def crd(kind: Kind) -> dict[str, Any]:
+    """Return the CustomResourceDefinition of a kind."""
     schema = {
         "type": "object",
         "description": kind.description,
@@ -100,6 +110,7 @@ def crd(kind: Kind) -> dict[str, Any]:
 
 
 def main() -> None:
+    """Write the CRDs into a directory or, with --check, fail if those there are out of date."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
     parser.add_argument("--check", action="store_true", help="fail if the files are out of date")

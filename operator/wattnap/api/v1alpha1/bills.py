@@ -1,4 +1,4 @@
-"""What a pool's status says of money, and of CO2."""
+"""The fields of a pool's status for money, and for CO2."""
 
 from pydantic import Field
 
@@ -6,6 +6,8 @@ from wattnap.api.base.model import Model
 
 
 class BillStatus(Model):
+    """A pool's totals of money, or of CO2, and what it has saved."""
+
     unit: str = Field(description="The currency, or kg. The totals start again if it changes.")
     total: float = Field(0, description="For energyKwh, less unpricedKwh.")
     month: float = Field(0, description="For monthKwh, less monthUnpricedKwh.")

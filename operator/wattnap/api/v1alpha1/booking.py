@@ -10,6 +10,8 @@ from wattnap.api.v1alpha1.series import Instant
 
 
 class BookingSpec(Model):
+    """The nodes or devices that a Booking asks for, and for how long."""
+
     pool: Name = Field(description="The PowerPool that serves and bounds it.")
     nodes: int | None = Field(None, ge=0, le=100_000, description="How many of its nodes.")
     devices: list[Name] | None = Field(
@@ -38,11 +40,15 @@ class BookingSpec(Model):
 
 
 class BookingLimits(Model):
+    """The most nodes and the longest time that a pool allows a Booking."""
+
     max_nodes: Count = Field("100%", description="The most nodes in one booking. 0 refuses all.")
     max_duration: Duration = Field("24h", description="The longest booking.")
 
 
 class BookingStatus(Status):
+    """The nodes that a Booking was given, and which of them are ready."""
+
     phase: Literal["Scheduled", "Pending", "Ready", "Expired", "Refused"] | None = Field(
         None, description="Pending while some of what it asks for is not ready."
     )

@@ -20,6 +20,7 @@ _MAX_BYTES = 2**53
 
 
 def size_bytes(size: int | str) -> int:
+    """Parse a number of bytes or a size such as 128Mi, or raise ValueError."""
     if type(size) is int and 0 <= size <= _MAX_BYTES:
         return size
     if isinstance(size, str) and (match := re.fullmatch(_SIZE, size)):
@@ -42,6 +43,8 @@ Size = Annotated[
 
 
 class BlockSpec(Model):
+    """One block of a Dataset, and the nodes that hold it."""
+
     name: str = Field(max_length=253, pattern="^[^,]+$", description="What pods call it.")
     size: Size | None = Field(None, description="In bytes, or as 64Mi. By default blockSize.")
     nodes: list[Name] = Field(max_length=512, description="The nodes that hold a replica.")
@@ -51,11 +54,15 @@ class BlockSpec(Model):
 
 
 class FileSpec(Model):
+    """A file of a Dataset, so that a pod can name its blocks by its path."""
+
     path: str = Field(max_length=4096, pattern="^/", description="What pods call it.")
     blocks: list[BlockSpec] = Field(max_length=MAX_BLOCKS, description="Its blocks, in order.")
 
 
 class DatasetSpec(Model):
+    """The blocks of a Dataset, and how many replicas of each stay awake."""
+
     awake_replicas: int = Field(
         1,
         ge=0,
@@ -84,13 +91,17 @@ class DatasetSpec(Model):
     )
 
     def located(self) -> Iterator[tuple[tuple[str | int, ...], BlockSpec]]:
-        """Every block, with its place in the spec."""
+        """Yield every block, with its place in the spec."""
         yield from ((("blocks", i), block) for i, block in enumerate(self.blocks))
         for number, file in enumerate(self.files):
             yield from ((("files", number, "blocks", i), b) for i, b in enumerate(file.blocks))
 
     def flaws(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
-        """What is beyond the cost that the API server allows a rule. It spoils only that block."""
+        """Yield the place and the cause of each flaw in a block, such as having no replica.
+
+        These checks exceed the cost that the API server allows a rule. A flaw spoils only its
+        block.
+        """
         seen: set[str] = set()
         for place, block in self.located():
             holders = len(set(block.nodes))
@@ -105,6 +116,8 @@ class DatasetSpec(Model):
 
 
 class DatasetStatus(Status):
+    """How many of a Dataset's blocks and holders are awake."""
+
     blocks: int | None = Field(None, description="How many it has.")
     awake_blocks: int | None = Field(None, description="Those with an awake replica.")
     short_blocks: int | None = Field(None, description="Those with fewer than awakeReplicas.")

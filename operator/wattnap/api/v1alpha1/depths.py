@@ -14,6 +14,8 @@ DepthName = Literal["PowerOff", "Hibernate", "Suspend", "Throttle"]
 
 
 class RestSpec(Model):
+    """The watts of one depth of sleep, and the times to enter and to leave it."""
+
     watts: Watts = Field(description="The draw in that state.")
     enter_time: Duration = Field(description="From the request until it is in that state.")
     resume_time: Duration = Field(description="From the wake until the node is Ready.")
@@ -21,6 +23,7 @@ class RestSpec(Model):
     checks = (is_positive("resumeTime"),)
 
     def to_rest(self, depth: Depth) -> Rest:
+        """Convert these figures to the core's, for the given depth."""
         return Rest(depth, self.watts, seconds(self.enter_time), seconds(self.resume_time))
 
 

@@ -32,6 +32,8 @@ _FOR_EQUIPMENT = ("alwaysOn", "offDelay", "pool")
 
 
 class DeviceSpec(Model):
+    """A machine's node, its drivers, its depths of sleep and its dependencies."""
+
     node_name: Name | None = Field(
         None,
         description="The Node that runs on it, unless it is other equipment. It cannot be changed.",
@@ -119,7 +121,7 @@ class DeviceSpec(Model):
 
     @property
     def switches(self) -> str:
-        """What its drivers switch, in words. A wake test holds only as long as this does."""
+        """A description of what the drivers switch. A wake test holds only as long as this does."""
         drivers = self.drivers
         deepest = next(depth for depth in get_args(DepthName) if depth in self.sleep_depths)
         down = f"{deepest} by {drivers[self.shutdown_driver].target}"
@@ -145,11 +147,15 @@ _DRIVER_FIELDS = [(driver, _FIELD_NAMES[driver]) for driver in DRIVER_SPECS]
 
 
 class Eviction(Model):
+    """A record of how many pods were evicted from the node, and when."""
+
     time: str = Field(description="When the drain began.")
     pods: int = Field(description="How many pods it was to move.")
 
 
 class DeviceStatus(Status):
+    """A device's phase and watts, and the state from which the operator resumes after a restart."""
+
     phase: Literal["Awake", "Draining", "Stopping", "Asleep", "Waking", "Failed"] | None = Field(
         None, description="Where the machine is in its cycle."
     )

@@ -1,4 +1,4 @@
-"""Which combinations of drivers can both put a machine to sleep and bring it back."""
+"""The rules for combining drivers, so that a machine can both sleep and come back."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -28,6 +28,8 @@ else:
 
 
 class Use(Model):
+    """The driver to use for each role, where a device has several that could fill it."""
+
     wake: WakeDriver | None = Field(
         None, description="The driver that powers it on. Needed if several could."
     )

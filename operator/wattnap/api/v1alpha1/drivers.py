@@ -35,7 +35,10 @@ Body = Annotated[str, Field(max_length=1024)]
 
 
 class Target(NamedTuple):
-    """What a driver switches, the same however it is spelt. No two devices may share one."""
+    """The thing that a driver switches, the same however it is spelt.
+
+    No two devices may share one.
+    """
 
     kind: str
     place: str
@@ -47,7 +50,7 @@ class Target(NamedTuple):
 
 
 class Role(StrEnum):
-    """What a driver can do for a device. The values are the fields of its `use`."""
+    """A task that a driver can do for a device. The values are the fields of its `use`."""
 
     WAKE = "wake"
     SHUTDOWN = "shutdown"
@@ -55,7 +58,7 @@ class Role(StrEnum):
 
 
 class DriverSpec(Protocol):
-    """What the rest of Wattnap needs to know of one driver's fields in a PowerDevice."""
+    """The interface of one driver's fields in a PowerDevice, for the rest of Wattnap."""
 
     roles: ClassVar[frozenset[Role]]
     target_field: ClassVar[str]
@@ -63,7 +66,7 @@ class DriverSpec(Protocol):
 
     @property
     def target(self) -> Target:
-        """What the driver switches."""
+        """The thing that the driver switches."""
 
     def hosts(self) -> Sequence[str]:
         """Return every host or URL that the driver contacts, to check against allowedHosts."""
@@ -91,6 +94,8 @@ def _no_secret_in(field: str) -> Check:
 
 
 class RedfishSpec(Model):
+    """The address and the login of a BMC that speaks Redfish."""
+
     roles: ClassVar[frozenset[Role]] = frozenset(Role)
     target_field: ClassVar[str] = "url"
 
@@ -128,6 +133,8 @@ class RedfishSpec(Model):
 
 
 class IpmiSpec(Model):
+    """The address and the login of a BMC that speaks IPMI over LAN."""
+
     roles: ClassVar[frozenset[Role]] = frozenset(Role)
     target_field: ClassVar[str] = "host"
 
@@ -150,6 +157,8 @@ class IpmiSpec(Model):
 
 
 class WakeOnLanSpec(Model):
+    """A machine's MAC address, and where to send its magic packet."""
+
     roles: ClassVar[frozenset[Role]] = frozenset({Role.WAKE})
     target_field: ClassVar[str] = "mac"
 
@@ -178,6 +187,8 @@ class WakeOnLanSpec(Model):
 
 
 class SshSpec(Model):
+    """The address, the host key and the login of a machine's SSH server."""
+
     roles: ClassVar[frozenset[Role]] = frozenset({Role.SHUTDOWN})
     target_field: ClassVar[str] = "host"
 
@@ -205,6 +216,8 @@ class SshSpec(Model):
 
 
 class HttpSpec(Model):
+    """The requests that switch and read an outlet of a PDU or a smart plug."""
+
     roles: ClassVar[frozenset[Role]] = frozenset(Role)
     target_field: ClassVar[str] = "powerOffURL"
 
@@ -265,6 +278,8 @@ class HttpSpec(Model):
 
 
 class Metal3Spec(Model):
+    """The BareMetalHost through which Metal3 switches a machine."""
+
     roles: ClassVar[frozenset[Role]] = frozenset({Role.WAKE, Role.SHUTDOWN})
     target_field: ClassVar[str] = "name"
 

@@ -1,4 +1,4 @@
-"""What a pool's status keeps of its last months, for `wattnap report`."""
+"""The fields in which a pool's status keeps its last months, for `wattnap report`."""
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ MONTHS_KEPT = 13
 
 
 class MonthBill(Model):
+    """One month's money, or its CO2."""
+
     unit: str = Field(description="The currency, or kg. The month's bill restarts if it changes.")
     total: float = Field(description="For pricedKwh.")
     saved: float = Field(description="Against always-on.")
@@ -16,6 +18,8 @@ class MonthBill(Model):
 
 
 class Month(Model):
+    """One month's energy, bills, cycles and waits in a pool."""
+
     month: str = Field(description="As 2026-03, in the pool's time zone.")
     hours: float = Field(0, description="For how long an operator counted.")
     kwh: float = Field(0, description="The energy used.")
@@ -33,5 +37,7 @@ class Month(Model):
 
 
 class History(Model):
+    """A pool's last months, with the version of their format."""
+
     version: int = Field(description="Of this record.")
     months: list[Month] = Field(description=f"The last {MONTHS_KEPT}, oldest first.")

@@ -1,4 +1,4 @@
-"""What was measured of machines: the status fields, and how a fit is stored in them."""
+"""The status fields for what was measured of machines, and how a fit is stored in them."""
 
 from collections.abc import Mapping, Sequence
 from statistics import median
@@ -15,6 +15,8 @@ VERSION = 1
 
 
 class Figures(Model):
+    """The measured load curve, boot and task figures that devices and profiles both show."""
+
     # A later release may add fields without changing the version.
     model_config = ConfigDict(extra="ignore")
 
@@ -26,16 +28,22 @@ class Figures(Model):
 
 
 class Measured(Figures):
+    """The medians of the figures of a profile's devices."""
+
     devices: int = Field(description="How many devices have been measured.")
 
 
 class StoredPoint(Model):
+    """The mean of a device's readings near one load."""
+
     load: float = Field(description="The mean load, from 0 to 1.")
     watts: float = Field(description="The mean reading.")
     weight: float = Field(description="How many readings it counts for.")
 
 
 class StoredFit(Figures):
+    """A device's figures, with the evidence from which learning goes on after a restart."""
+
     version: int = Field(description="The layout of these fields.")
     updated_at: str = Field(description="When the fit last moved enough to be stored.")
     load_source: str = Field(description="Metrics, or without a metrics API, Requests.")
@@ -49,7 +57,7 @@ class StoredFit(Figures):
 
 
 def store_fit(prior: Profile, learned: LearnedProfile, updated_at: str | None) -> dict[str, Any]:
-    """For a merge patch, with None for what is not known."""
+    """Return a fit as the status field for a merge patch, with None for what is not known."""
     profile, evidence = learned_profile(prior, learned), learned.evidence
     boot_joules = profile.boot_watts * profile.boot_seconds
     return {
@@ -76,7 +84,7 @@ def store_fit(prior: Profile, learned: LearnedProfile, updated_at: str | None) -
 
 
 def load_fit(stored: Mapping[str, Any] | None) -> LearnedProfile:
-    """What cannot be read, or is of another version, is learned anew."""
+    """Read a stored fit. One that is unreadable or of another version is learned anew."""
     try:
         fit = StoredFit.model_validate(dict(stored or {}))
         source = LoadSource(fit.load_source)
@@ -107,7 +115,7 @@ def load_fit(stored: Mapping[str, Any] | None) -> LearnedProfile:
 
 
 def summarize(fits: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
-    """The medians of some devices' stored fits, for their profile's status."""
+    """Return the medians of some devices' stored fits, for their profile's status."""
     if not fits:
         return None
     curves = [fit["loadCurve"] for fit in fits if fit.get("loadCurve")]

@@ -9,6 +9,8 @@ _URL = r"^https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0
 
 
 class PrometheusMeter(Model):
+    """The Prometheus query that gives devices' watts, and the label that tells them apart."""
+
     url: str = Field(max_length=512, pattern=_URL, description="The server, without /api/v1.")
     query: str = Field(
         min_length=1,

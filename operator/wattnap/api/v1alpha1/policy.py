@@ -27,6 +27,8 @@ def _only_for(field: str, strategy: str) -> Check:
 
 
 class SleepSpec(Model):
+    """The strategy and the timers by which empty nodes sleep."""
+
     strategy: Literal["Adaptive", "Never", "Timeout", "WDPM"] = Field(
         "Adaptive",
         description="Adaptive spends the least energy that keeps the added wait at targetWait. "
@@ -76,6 +78,8 @@ class SleepSpec(Model):
 
 
 class PodSelector(LabelSelector):
+    """The label selector of a rule in drain.pods."""
+
     match_labels: dict[str, str] = Field({}, description="Labels that a pod must all have.")
     match_expressions: list[LabelRequirement] = Field(
         [], max_length=16, description="Requirements that a pod's labels must all meet."
@@ -83,6 +87,8 @@ class PodSelector(LabelSelector):
 
 
 class PodRuleSpec(Model):
+    """A rule that keeps some pods, or allows their eviction."""
+
     namespaces: list[Name] | None = Field(
         None, min_length=1, max_length=256, description="The pod is in one of these namespaces."
     )
@@ -102,6 +108,8 @@ class PodRuleSpec(Model):
 
 
 class DrainSpec(Model):
+    """Which pods may be evicted so that a node can sleep, when, and how often."""
+
     preset: Literal["Cautious", "Standard"] = Field(
         "Cautious",
         description="Which pods may be moved. Cautious leaves every pod that has an emptyDir, an "
@@ -151,12 +159,15 @@ class DrainSpec(Model):
 
     @property
     def expendable_below(self) -> float:
+        """The priority below which pods are expendable: the given one, or the preset's."""
         if self.expendable_below_priority is not None:
             return self.expendable_below_priority
         return STANDARD_EXPENDABLE_BELOW if self.preset == "Standard" else -math.inf
 
 
 class PolicySpec(Model):
+    """The spec of an EnergyPolicy: how nodes sleep, are ranked, are drained and are capped."""
+
     sleep: SleepSpec = Field(SleepSpec(), description="When nodes sleep.")
     placement: Literal["Energy", "Performance", "Random", "Throughput", "Locality"] = Field(
         "Energy",
@@ -189,6 +200,8 @@ class PolicySpec(Model):
 
 
 class PolicyStatus(Status):
+    """The pools that use a policy, its rules in force, and warnings about its pod rules."""
+
     pools: list[str] | None = Field(None, description="The pools that use this policy.")
     rules: list[RuleStatus] | None = Field(None, description="The rules in force, in each pool.")
     warnings: list[str] | None = Field(

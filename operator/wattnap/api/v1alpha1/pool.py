@@ -22,6 +22,8 @@ from wattnap.api.v1alpha1.workload import Forecast
 
 
 class PoolSpec(Model):
+    """The nodes that a PowerPool manages, its policy, its floors and its time-outs."""
+
     node_selector: LabelSelector = Field(description="The pool's nodes. {} selects every node.")
     policy: Name = Field(description="The EnergyPolicy that governs the pool.")
     mode: Literal["Observe", "Enforce"] = Field(
@@ -76,6 +78,8 @@ class PoolSpec(Model):
 
 
 class PoolStatus(Status):
+    """A pool's counts of nodes, its watts, and its totals of energy, money and CO2."""
+
     nodes: int | None = Field(None, description="The nodes that the selector matches.")
     awake: int | None = Field(None, description="Nodes in the phase Awake.")
     asleep: int | None = Field(None, description="Nodes in the phase Asleep.")

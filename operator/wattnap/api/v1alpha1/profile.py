@@ -11,6 +11,8 @@ from wattnap.core.model.profile import CURVE_POINTS
 
 
 class ProfileSpec(Model):
+    """A hardware model's watts in each state, and its boot and shutdown times."""
+
     off_watts: Watts = Field(0, description="The draw when off, which is mostly the BMC's.")
     idle_watts: Watts = Field(description="The draw when running no workload.")
     busy_watts: Watts = Field(description="The draw at full load.")
@@ -75,6 +77,8 @@ class ProfileSpec(Model):
 
 
 class ProfileStatus(Status):
+    """A profile's break-even time, and what was measured of its devices."""
+
     break_even_time: str | None = Field(
         None, description="The shortest idle gap in which powering off saves energy."
     )

@@ -33,6 +33,8 @@ def _exactly_one(*fields: str) -> Check:
 
 
 class WhenSpec(Model):
+    """A rule's condition: a threshold on a schedule, or a monthly budget."""
+
     schedule: Name | None = Field(None, description="The EnergySchedule to compare.")
     above: float | None = Field(None, description="Holds while the value is above this.")
     below: float | None = Field(None, description="Holds while the value is below this.")
@@ -69,6 +71,8 @@ class WhenSpec(Model):
 
 
 class WebhookSpec(Model):
+    """The URL that is called when a rule starts and ends."""
+
     url: str = Field(max_length=1024, pattern=_URL, description="Gets a POST of JSON.")
     secret_name: Name | None = Field(
         None, description="A Secret in the operator's namespace, whose key token is the bearer."
@@ -76,6 +80,8 @@ class WebhookSpec(Model):
 
 
 class RuleSpec(Model):
+    """A cap on a pool's nodes or watts, which applies while its condition holds."""
+
     name: str = Field(
         max_length=63,
         pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$",
@@ -110,6 +116,8 @@ class RuleSpec(Model):
 
 
 class RampSpec(Model):
+    """How many nodes a cap may rise or fall by in each interval."""
+
     up: Count = Field("100%", description="The most nodes that one wave adds. Rounds up.")
     down: Count = Field("100%", description="The most nodes that one wave takes away. Rounds up.")
     every: Duration = Field("10m", description="The time between waves.")
@@ -118,6 +126,8 @@ class RampSpec(Model):
 
 
 class RuleStatus(Model):
+    """A rule that is in force in a pool, and since when."""
+
     pool: str = Field(description="The pool in which it holds.")
     name: str = Field(description="The rule.")
     since: str = Field(description="When it was first seen to hold.")
@@ -132,6 +142,7 @@ UNIQUE_NAMES = Check(
 
 
 def to_rules(specs: Sequence[RuleSpec], nodes: int) -> tuple[Rule, ...]:
+    """Convert a policy's rules. Percentages are of the pool's `nodes`, rounded down."""
     return tuple(
         Rule(
             name=spec.name,
@@ -147,6 +158,7 @@ def to_rules(specs: Sequence[RuleSpec], nodes: int) -> tuple[Rule, ...]:
 
 
 def to_ramp(spec: RampSpec, nodes: int) -> Ramp:
+    """Convert a ramp. Percentages are of the pool's `nodes`, rounded up to at least one."""
     up, down = (max(math.ceil(share(count, nodes)), 1) for count in (spec.up, spec.down))
     return Ramp(up, down, seconds(spec.every))
 

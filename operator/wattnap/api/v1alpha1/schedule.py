@@ -20,6 +20,8 @@ _SOURCES = ("series", "weekly", "configMap", "http", "prometheus", "inlet")
 
 
 class Token(Model):
+    """The Secret that holds a source's token, and how the token is sent."""
+
     secret_name: Name = Field(description="A Secret in the operator's namespace.")
     key: str = Field("token", max_length=253, pattern=_KEY, description="Its key.")
     header: str | None = Field(
@@ -43,6 +45,8 @@ class Token(Model):
 
 
 class FileSource(Model):
+    """The options for reading a provider's file, which ConfigMap and HTTP sources share."""
+
     column: str | None = Field(
         None, min_length=1, max_length=200, description="Read the column whose title contains this."
     )
@@ -60,6 +64,8 @@ class FileSource(Model):
 
 
 class ConfigMapSource(FileSource):
+    """A provider's file that is kept in a ConfigMap."""
+
     name: Name = Field(description="A ConfigMap in the operator's namespace.")
     key: str | None = Field(
         None, max_length=253, pattern=_KEY, description="The file's key, if there are several."
@@ -70,6 +76,8 @@ class ConfigMapSource(FileSource):
 
 
 class HttpSource(FileSource):
+    """A provider's file that is polled from a URL."""
+
     url: Annotated[str, AfterValidator(check_placeholders)] = Field(
         max_length=2048,
         pattern=_HOST + "([/?][^ #]*)?$",
@@ -83,6 +91,8 @@ class HttpSource(FileSource):
 
 
 class PrometheusSource(Model):
+    """A Prometheus query that is sampled at an interval."""
+
     url: str = Field(
         max_length=512,
         pattern=_HOST + "(/[-A-Za-z0-9._~%:/]*)?$",
@@ -99,6 +109,8 @@ class PrometheusSource(Model):
 
 
 class InletSource(Model):
+    """The inlet temperatures of some machines, combined into one value."""
+
     node_selector: LabelSelector = Field(
         LabelSelector(), description="The nodes whose BMCs count. By default all."
     )
@@ -111,6 +123,8 @@ class InletSource(Model):
 
 
 class ScheduleSpec(Model):
+    """A schedule's type and unit, and the one source of its values."""
+
     type: Literal["Price", "Carbon", "Temperature"] = Field(description="What the signal is.")
     unit: str = Field(
         min_length=1,
@@ -157,26 +171,32 @@ class ScheduleSpec(Model):
 
     @property
     def zone(self) -> str:
+        """The schedule's time zone: its own, else its weekly tariff's, else UTC."""
         return self.time_zone or (self.weekly.time_zone if self.weekly else "UTC")
 
     @property
     def sampled(self) -> bool:
+        """Whether the source gives only readings of the present, and no future values."""
         return bool(self.prometheus or self.inlet)
 
     @property
     def source(self) -> str:
-        """The name of the field that is set."""
+        """The name of the source field that is set."""
         given: dict[str, Any] = {"configMap": self.config_map, **dict(self)}
         return next(name for name in _SOURCES if given[name] is not None)
 
 
 class Kept(Model):
+    """The values around now, kept in the status for a restart while the source is down."""
+
     version: int = Field(description="Of this record.")
     source: str = Field(description="A digest of the source that gave the values.")
     series: list[Run] = Field(description="The values of the days around now.")
 
 
 class ScheduleStatus(Status):
+    """A schedule's present and next value, and how its last refresh went."""
+
     source: str | None = Field(None, description="Which of the sources it has.")
     value: float | None = Field(None, description="The value now, if it is known.")
     next_change: str | None = Field(None, description="When the value is known to change.")
@@ -206,7 +226,7 @@ SCHEDULE = Kind(
 
 
 def to_signal(spec: ScheduleSpec, start: float, end: float, runs: Iterable[Run] = ()) -> Signal:
-    """The signal between two times, which must be finite for a weekly tariff.
+    """Return the signal between two times, which must be finite for a weekly tariff.
 
     `runs` are the values of a source other than a series or a weekly tariff.
     """

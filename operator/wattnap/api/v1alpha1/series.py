@@ -34,6 +34,8 @@ Instant = Annotated[
 
 
 class Run(Model):
+    """A run of values that begins at `start`, one for each `step`."""
+
     start: Instant = Field(description="When the first value begins, as 2026-01-01T00:00:00Z.")
     step: Duration = Field(description="How long each value lasts.")
     values: list[float] = Field(min_length=1, max_length=MAX_VALUES, description="In order.")
@@ -42,6 +44,7 @@ class Run(Model):
 
     @property
     def span(self) -> tuple[float, float]:
+        """The start of the first value and the end of the last, in seconds since the epoch."""
         start = datetime.fromisoformat(self.start).timestamp()
         return start, start + len(self.values) * seconds(self.step)
 
@@ -63,7 +66,7 @@ Series = Annotated[list[Run], Field(max_length=MAX_RUNS), AfterValidator(_check_
 def pieces_of(
     runs: Iterable[Run], start: float = -math.inf, end: float = math.inf
 ) -> Iterator[Piece]:
-    """Each value of the runs between two times, clipped to them."""
+    """Yield each value of the runs between two times, clipped to them."""
     for run in runs:
         origin, step = run.span[0], seconds(run.step)
         for index in range(int(max(start - origin, 0) // step), len(run.values)):
@@ -74,7 +77,10 @@ def pieces_of(
 
 
 def runs_of(pieces: Iterable[Piece]) -> list[dict[str, Any]]:
-    """Runs as a manifest has them, from pieces in order. A gap or another step begins a new one."""
+    """Turn ordered pieces into runs as a manifest has them.
+
+    A gap or another step begins a new run.
+    """
     runs: list[dict[str, Any]] = []
     last_end, step = math.nan, math.nan
     for start, end, value in pieces:

@@ -17,7 +17,7 @@ _MAX_SHIFT_SECONDS = 400 * 86400
 
 
 def expand(url: str, now: float, zone: str, day: int = 0) -> str:
-    """Raises ValueError for a placeholder that is not understood."""
+    """Fill in the URL's date placeholders, or raise ValueError for one that is not understood."""
 
     def fill(braces: re.Match[str]) -> str:
         if not (found := _PLACEHOLDER.fullmatch(braces[0])):
@@ -42,9 +42,11 @@ def expand(url: str, now: float, zone: str, day: int = 0) -> str:
 
 
 def is_daily(url: str) -> bool:
+    """Return whether the URL has `{day}`, and so serves one day at a time."""
     return "{day" in url
 
 
 def check_placeholders(url: str) -> str:
+    """Return the URL, or raise ValueError if a placeholder in it is not understood."""
     expand(url, 1e9, "UTC")
     return url

@@ -20,6 +20,8 @@ REQUEST_SECONDS = 1800
 
 
 class WakeTestStatus(Model):
+    """The request, the result and the measured times of a device's last wake test."""
+
     request: str = Field(description="When it was asked for.")
     address: str = Field(description="A digest of the drivers' addresses and the systemUUID.")
     result: Literal["Pending", "Running", "Passed", "Failed", "Abandoned"] = Field(
@@ -36,10 +38,12 @@ class WakeTestStatus(Model):
 
 @lru_cache(maxsize=8192)
 def digest(switches: str, system_uuid: str) -> str:
+    """Return a short hash that ties a wake test to the drivers' targets and the machine."""
     return hashlib.sha256(f"{switches}\n{system_uuid.lower()}".encode()).hexdigest()[:16]
 
 
 def requested(annotations: Mapping[str, str], address: str, now: float) -> WakeTest | None:
+    """Return the test that a Node's annotations ask for, or None if there is no recent request."""
     if REQUEST not in annotations:
         return None
     try:

@@ -30,7 +30,7 @@ def _zones() -> dict[str, str]:
 
 
 def known_zone(name: str) -> str:
-    """Raises ValueError unless this is the name of an IANA time zone."""
+    """Return the name, or raise ValueError unless it is that of an IANA time zone."""
     if name == "UTC" or _zones().get(name.lower()) == name:
         return name
     city = name.rpartition("/")[2].lower().replace(" ", "_")
@@ -43,6 +43,8 @@ Zone = Annotated[str, Field(max_length=64), AfterValidator(known_zone)]
 
 
 class Window(Model):
+    """A span of the day, on some days of the week."""
+
     days: list[Day] = Field([], max_length=7, description="The days it begins on. By default all.")
     from_: str = Field(alias="from", pattern=f"^{_CLOCK}$", description='Its start, as "08:00".')
     to: str = Field(
@@ -52,10 +54,14 @@ class Window(Model):
 
 
 class Period(Window):
+    """A window of the week in which a tariff has one value."""
+
     value: float = Field(description="The value in this period.")
 
 
 class WeeklySpec(Model):
+    """A weekly tariff: a default value, and periods that differ from it."""
+
     time_zone: Zone = Field(description="The IANA zone of its clock times, as Europe/Paris.")
     default: float | None = Field(
         None, description="The value outside the periods. Without one, it is unknown there."
@@ -73,6 +79,7 @@ class WeeklySpec(Model):
         return periods
 
     def pieces(self, start: float, end: float) -> Iterator[Piece]:
+        """Yield the tariff's values between two times."""
         return _repeated(list(self._week()), self.time_zone, start, end)
 
     def _week(self) -> Iterator[Piece]:

@@ -1,4 +1,4 @@
-"""WorkloadModel: how WDPM learns the daily demand, and what it has learned."""
+"""WorkloadModel: the settings by which WDPM learns the daily demand, and its results."""
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ LONGEST_HISTORY_DAYS = 180
 
 
 class WorkloadSpec(Model):
+    """How much history WDPM fits, how far ahead it looks, and which bursts it ignores."""
+
     history: Duration = Field(
         "30d",
         description="How much demand the curve is fitted to. "
@@ -31,6 +33,8 @@ class WorkloadSpec(Model):
 
 
 class PeakStatus(Model):
+    """One peak of the fitted daily demand."""
+
     start: str = Field(description="The time of day at which its gamma curve starts.")
     shape: float = Field(description="The curve's shape, k.")
     scale_hours: float = Field(description="The curve's scale, theta.")
@@ -38,7 +42,7 @@ class PeakStatus(Model):
 
 
 class Forecast(Model):
-    """What `core.forecast.strategies.describe` returns."""
+    """The state of a strategy that learns, as `core.forecast.strategies.describe` returns it."""
 
     strategy: str = Field(description="WDPM or Adaptive.")
     message: str = Field(description="What the strategy goes by now.")
@@ -64,17 +68,23 @@ class Forecast(Model):
 
 
 class PoolForecast(Forecast):
+    """The forecast of one of the pools that use a WorkloadModel."""
+
     pool: str = Field(description="The PowerPool.")
     seeded_at: str | None = Field(None, description="The time of the last seed that it took.")
 
 
 class Seed(Model):
+    """The state that `wattnap model seed` learned from a trace, for the operator to adopt."""
+
     time: str = Field(description="When it was made. A pool takes each seed once.")
     trace: str = Field(description="The name of the trace.")
     state: str = Field(description="What the strategy learned from it, in an internal form.")
 
 
 class WorkloadStatus(Status):
+    """The forecasts of the pools that use a WorkloadModel, and the seeds offered to them."""
+
     pools: list[PoolForecast] | None = Field(
         None, description="The fit for each pool whose policy names this model."
     )

@@ -18,7 +18,7 @@ _AMOUNTS = tuple(f.alias or name for name, f in BillStatus.model_fields.items() 
 
 @dataclass(frozen=True)
 class Watts:
-    """What a pool draws, and what it does not."""
+    """A pool's draw, and the watts that it saves or would save."""
 
     used: float
     saved_by_sleeping: float = 0
@@ -27,6 +27,8 @@ class Watts:
 
 
 class BillAccount:
+    """One pool's running totals of money, or of CO2."""
+
     def __init__(self, kind: SignalKind, stored: Mapping[str, Any] | None) -> None:
         self.kind = kind
         self.unit: str | None = stored.get("unit") if stored else None
@@ -37,7 +39,11 @@ class BillAccount:
         self._signal: Signal | None = None
 
     def add(self, watts: Watts, start: float, end: float) -> None:
-        """By the signal as it was at the start: a newer reading says nothing of the time before."""
+        """Add the cost of drawing these watts between two times.
+
+        It uses the signal as it was at the start, since a newer reading says nothing of the time
+        before.
+        """
         kilowatt = bill(self._signal, start, end, lambda since, until: (until - since) / 3600)
         per_watt, totals = kilowatt.amount / 1000, self.totals
         for key in ("total", "month"):
@@ -49,6 +55,7 @@ class BillAccount:
         totals["wouldSave"] += watts.would_save * per_watt
 
     def begin_month(self) -> None:
+        """Reset the month's totals to zero."""
         self.totals |= {"month": 0, "monthUnpricedKwh": 0}
 
     def follow(
@@ -73,11 +80,13 @@ class BillAccount:
             self.problem = self.problem or f"no schedule has the type {self.kind}"
 
     def status(self) -> dict[str, object] | None:
+        """Return the rounded totals for the pool's status, or None if nothing was ever priced."""
         rounded = {key: round(value, 6) for key, value in self.totals.items()}
         return {"unit": self.unit, **rounded} if self.unit else None
 
 
 def books_status(books: Mapping[SignalKind, BillAccount]) -> dict[str, object]:
+    """Return the status fields for a pool's money and CO2, with why either is not counted."""
     problems = [f"{FIELDS[kind]}: {book.problem}" for kind, book in books.items() if book.problem]
     status: dict[str, object] = {FIELDS[kind]: book.status() for kind, book in books.items()}
     return status | {"unpriced": problems or None}

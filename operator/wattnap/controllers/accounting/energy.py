@@ -20,6 +20,7 @@ from wattnap.core.model.snapshot import NodeView
 
 
 def cpu_load(view: NodeView | None) -> float:
+    """Return the share of a node's CPU that its pods request, from 0 to 1."""
     if view is None or not (cpu := view.allocatable.get("cpu")):
         return 0.0
     return min(1 - view.free["cpu"] / cpu, 1.0)
@@ -27,7 +28,7 @@ def cpu_load(view: NodeView | None) -> float:
 
 @dataclass
 class Tally:
-    """A pool at one moment."""
+    """A pool's phases and watts at one moment."""
 
     phases: Counter[Phase] = field(default_factory=Counter)
     watts: float = 0
@@ -50,6 +51,7 @@ def _down_by_rule(policy: PoolPolicy, cap: Cap | None, state: DeviceState) -> bo
 
 
 def tally(fleet: Fleet, plan: Plan, pool: str) -> Tally:
+    """Add up the phases, the draw and the savings of a pool's devices now."""
     result = Tally()
     entry = fleet.inventory.pools[pool]
     for name in (*entry.nodes, *entry.equipment):
@@ -76,7 +78,10 @@ def tally(fleet: Fleet, plan: Plan, pool: str) -> Tally:
 
 @dataclass
 class Account:
-    """The totals go on from the pool's status. Time without an operator is not counted."""
+    """One pool's running totals of energy, money and CO2.
+
+    The totals go on from the pool's status. Time without an operator is not counted.
+    """
 
     joules: float
     saved_joules: float
@@ -89,6 +94,7 @@ class Account:
 
     @classmethod
     def resume(cls, status: Mapping[str, Any], at: float) -> "Account":
+        """Start an account from the totals in a pool's status."""
         energy, saved, would_save = (
             status.get(key, 0) * JOULES_PER_KWH for key in ("energyKwh", "savedKwh", "wouldSaveKwh")
         )
@@ -97,6 +103,7 @@ class Account:
         return cls(energy, saved, would_save, at, status.get("month", ""), month_joules, books)
 
     def advance(self, latest: Tally, at: float, time_zone: str) -> None:
+        """Count the time up to `at` at the previous draw, and go on with the `latest`."""
         elapsed = max(at - self.at, 0)
         self.month_joules += self.now.watts * elapsed
         now, by_rules = self.now, self.now.rule_saving_watts
@@ -114,5 +121,6 @@ class Account:
         self.now, self.at = latest, at
 
     def follow(self, tariffs: Tariffs, signals: Mapping[str, Signal]) -> None:
+        """Give the accounts of money and CO2 their signals for the time to come."""
         for book in self.books.values():
             book.follow(tariffs, signals, self.at, self.joules, self.month_joules)

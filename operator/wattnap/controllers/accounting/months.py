@@ -44,6 +44,8 @@ def _rounded(value: Any) -> Any:
 
 
 class Months:
+    """A pool's figures for each of its last months."""
+
     def __init__(self, status: Mapping[str, Any]) -> None:
         stored = status.get("history", {}).get("months", ())
         self._months: dict[str, Json] = {each["month"]: copy.deepcopy(each) for each in stored}
@@ -51,7 +53,7 @@ class Months:
 
     @contextlib.contextmanager
     def counting(self, account: Account) -> Iterator[None]:
-        """Adds what the account gains inside the block to the month that it is then in."""
+        """Add what the account gains inside the block to the month that it is then in."""
         energy, at, last = _energy(account), account.at, account.now
         bills = {kind: _bill(book, account) for kind, book in account.books.items()}
         yield
@@ -68,15 +70,18 @@ class Months:
                 _add(month[FIELDS[kind]], bills[kind], _bill(book, account))
 
     def count(self, key: str, amount: float = 1) -> None:
+        """Add to one of the current month's counters."""
         self._current[key] = self._current.get(key, 0) + amount
 
     def count_wait(self, seconds: float) -> None:
+        """Count a pod that waited this long for a wake."""
         self.count("waitedPods")
         self.count("waitSeconds", seconds)
         longest = self._current.get("longestWaitSeconds", 0)
         self._current["longestWaitSeconds"] = max(longest, seconds)
 
     def status(self) -> Json:
+        """Return the `history` field of the pool's status."""
         months = [_rounded(self._months[name]) for name in sorted(self._months)]
         return {"version": HISTORY_VERSION, "months": months}
 

@@ -1,1 +1,4 @@
-"""Reads Datasets, and reports how many of their replicas are awake."""
+"""Reads Datasets, and reports how many of their replicas are awake.
+
+The choice of which holders stay awake is in `core.data`.
+"""

@@ -14,6 +14,7 @@ from wattnap.kube.types.objects import Custom, Meta
 
 
 def version_of(meta: Meta) -> tuple[str, int]:
+    """Return the UID and the generation, which change whenever a Dataset's spec does."""
     return meta.uid, meta.generation
 
 
@@ -27,6 +28,8 @@ def _texts(value: Any) -> Iterator[str]:
 
 @dataclass
 class DatasetEntry:
+    """One Dataset as it was last read, or the problem that kept it from being read."""
+
     version: tuple[str, int]
     dataset: Dataset | None
     """If the spec cannot be read, the last one that could."""
@@ -60,6 +63,7 @@ class CatalogReader:
         self._resources = cache.custom[DATASET.name].items
 
     def read(self) -> Catalog | None:
+        """Return the catalog, rebuilt if a Dataset has changed, or None without Datasets."""
         versions = {name: version_of(each.metadata) for name, each in self._resources.items()}
         if versions != self.versions():
             old, self.entries = self.entries, {}
@@ -77,4 +81,5 @@ class CatalogReader:
         return self.catalog
 
     def versions(self) -> dict[str, tuple[str, int]]:
+        """Return the version of each Dataset that the catalog was built from."""
         return {name: entry.version for name, entry in self.entries.items()}

@@ -71,7 +71,7 @@ class DataController:
         self._told = told
 
     async def replica_blocker(self, node: str) -> Why | None:
-        """Whether the node's blocks have enough other holders, by the API server's word.
+        """Return why the node must stay up for its blocks, by the API server's word, or None.
 
         A device is Stopping before its check begins, so two holders cannot count on each other.
         """

@@ -1,1 +1,4 @@
-"""Sources of demand other than pending pods: Bookings, CronJobs and flexible work."""
+"""Sources of demand other than pending pods: Bookings, CronJobs and flexible work.
+
+A new source is one controller here, and one line in `manager.controllers`.
+"""

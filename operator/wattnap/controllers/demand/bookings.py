@@ -26,6 +26,7 @@ _WAKING = Why(Reason.WARMING_UP, "what it was given is on its way up")
 
 
 def label_of(meta: Meta) -> str:
+    """Return the key of the label that marks a Booking's nodes, hashed if it is too long."""
     # A namespace has no dot in its name, so no two bookings share a label.
     name = f"{meta.namespace}.{meta.name}"
     if len(name) > _LABEL_LENGTH:

@@ -68,6 +68,7 @@ class CronJobs:
         self.valid_until = -math.inf
 
     def on_cron_job(self, old: CronJob | None, new: CronJob | None) -> None:
+        """Record a change of a CronJob, and plan its next run anew if its spec changed."""
         self.valid_until = -math.inf
         if old:
             key = old.metadata.key
@@ -81,6 +82,7 @@ class CronJobs:
             self._unplanned[new.metadata.key] = new
 
     def on_new_pod(self, pod: Pod) -> None:
+        """Expect one pod fewer of the run that this new pod belongs to."""
         owner = pod.metadata.controller
         if owner and owner.kind == "Job":
             run = self._runs.get(f"{pod.metadata.namespace}/{owner.name.rpartition('-')[0]}")
@@ -88,7 +90,7 @@ class CronJobs:
                 run.pods, self.valid_until = run.pods[1:], -math.inf
 
     def expected(self, pools: frozenset[str], now: float) -> list[UpcomingPods]:
-        """`pools` are those whose nodes may be woken for them."""
+        """Return the pods of each CronJob's next run. `pools` may wake nodes for them."""
         if not pools:
             self.valid_until, self._pools = math.inf, pools
             return []

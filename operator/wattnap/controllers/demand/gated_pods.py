@@ -26,6 +26,8 @@ _SIBLINGS = Why(Reason.RELEASED, "other pods of its owner have been released")
 
 @dataclass(slots=True)
 class Gated:
+    """A pod that waits behind Wattnap's scheduling gate."""
+
     pod: Pod
     view: PodView
     terms: Terms | Why
@@ -35,6 +37,7 @@ class Gated:
 
     @property
     def owner(self) -> str:
+        """The key by which pods are released together: their owner's, or else the pod's own UID."""
         return self.view.owner or self.view.uid
 
 
@@ -46,6 +49,8 @@ class _Timed:
 
 
 class FlexiblePods:
+    """The gated pods by owner, and the released pods that declare a duration."""
+
     def __init__(self) -> None:
         self.gated: dict[str, Gated] = {}
         """By UID."""
@@ -56,6 +61,7 @@ class FlexiblePods:
         self._changed: set[str] = set()
 
     def on_pod(self, old: Pod | None, new: Pod | None, view: PodView | None, now: float) -> None:
+        """Record a change of a pod: gated, released or gone."""
         for pod, sign in ((old, -1), (new, 1)):
             if pod and (owner := _released_owner(pod)):
                 self._under_way[owner] += sign
@@ -77,7 +83,7 @@ class FlexiblePods:
             self._time(new, timed if same else None, now)
 
     def work(self) -> list[Flexible]:
-        """Also marks as due the pods that there is nothing to plan for."""
+        """Return the work to plan, and mark as due the pods that there is nothing to plan for."""
         if self._changed:
             groups: dict[str, list[tuple[Gated, Terms]]] = {owner: [] for owner in self._changed}
             for each in self.gated.values():
@@ -97,11 +103,13 @@ class FlexiblePods:
         return list(self._work.values())
 
     def release(self, work: Flexible, why: Why) -> None:
+        """Mark the work's pods as due, so that their gates are lifted."""
         del self._work[work.key]
         for pod in work.pods:
             self.gated[pod.uid].due = why
 
     def ends(self, now: float) -> dict[str, float]:
+        """Return when each released pod is expected to end, by its UID."""
         return {
             uid: expected_end(each.released_at, each.started_at or now, each.seconds)
             for uid, each in self._timed.items()

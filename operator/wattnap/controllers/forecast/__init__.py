@@ -1,1 +1,4 @@
-"""Feeds the sleep strategies with the work that they learn from, and stores what they learn."""
+"""Feeds the sleep strategies with the work that they learn from, and stores what they learn.
+
+The strategies themselves are in `core.forecast`.
+"""

@@ -24,6 +24,8 @@ _LONGEST_NAME = 200
 
 
 class Checkpoint:
+    """Restores one pool's learned state from its ConfigMap, and saves it there now and then."""
+
     def __init__(self, client: Client, lease: Lease, pool: Meta, strategy: Strategy) -> None:
         self.pool, self.strategy = pool, strategy
         self.learned = Learned(strategy)
@@ -38,6 +40,7 @@ class Checkpoint:
         self._offered = ""
 
     def offer_seed(self, seeded_at: str, text: str) -> None:
+        """Replace the learned state by a seed from `wattnap model seed`, once for each seed."""
         if not self.restored or seeded_at in (self.seeded_at, self._offered):
             return
         self._offered = seeded_at
@@ -47,6 +50,7 @@ class Checkpoint:
             self._due.set()
 
     async def run(self, on_change: Callable[[], None]) -> None:
+        """Restore the state, then save it at growing intervals, and once more when cancelled."""
         least, most = _PAUSE_SECONDS
         while not self.restored:
             if self.tried:
@@ -116,6 +120,7 @@ class Checkpoint:
 
 
 def map_name(pool: str) -> str:
+    """Return the name of a pool's ConfigMap, with the pool's name hashed if it is too long."""
     if len(pool) > _LONGEST_NAME:
         pool = hashlib.sha256(pool.encode()).hexdigest()
     return f"wattnap-learned-{pool}"

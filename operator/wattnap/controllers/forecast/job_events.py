@@ -52,6 +52,8 @@ class _Batch:
 
 
 class Tracker:
+    """Groups pods into pieces of work, and queues an event as each arrives, starts and ends."""
+
     def __init__(
         self, homes: PoolMatcher, jobs: Mapping[str, Job], is_evicted: Callable[[Pod], bool]
     ) -> None:
@@ -69,9 +71,11 @@ class Tracker:
 
     @property
     def requeue_time(self) -> float:
+        """The next time at which a group of pods counts as complete, and is reported."""
         return min(map(_complete_at, self._gathering.values()), default=math.inf)
 
     def on_pod(self, pod: Pod, view: PodView, new: bool, now: float) -> None:
+        """Record a new or changed pod."""
         batch = self._batch_of.get(view.uid)
         if view.daemon or not (batch or new):
             return
@@ -89,6 +93,7 @@ class Tracker:
             self._progress(batch, now)
 
     def on_pod_gone(self, pod: Pod, now: float) -> None:
+        """Record that a pod has gone. An evicted pod keeps its place for its replacement."""
         if batch := self._batch_of.pop(pod.metadata.uid, None):
             if self._is_evicted(pod):
                 self._places.setdefault(_owner(pod), deque()).append((now, batch))
@@ -100,7 +105,10 @@ class Tracker:
     def on_job(
         self, old: Job | None, new: Job | None, view_of: Callable[[Pod], PodView], now: float
     ) -> None:
-        """A Job that is resumed stays queued until its pods come."""
+        """Record a change of a Job, which counts as queued work while it is suspended.
+
+        A Job that is resumed stays queued until its pods come.
+        """
         same = bool(old and new and old.metadata.uid == new.metadata.uid)
         ended = old and (not same or (new and new.over))
         if old and ended and (batch := self._suspended.pop(old.metadata.uid, None)):
@@ -115,7 +123,7 @@ class Tracker:
             self._suspended[meta.uid] = self._gathering[meta.uid, True, -1] = batch
 
     def collect(self, now: float) -> list[WorkEvent]:
-        """What happened since the last call, oldest first."""
+        """Return the events since the last call, oldest first."""
         for key, batch in list(self._gathering.items()):
             if now >= _complete_at(batch):
                 del self._gathering[key]
@@ -131,7 +139,7 @@ class Tracker:
         return sorted(events, key=lambda event: event.time)
 
     def in_flight(self, pool: str) -> list[WorkEvent]:
-        """All that was reported of the pool's unfinished work, for a strategy that starts late."""
+        """Return the past events of the pool's unfinished work, for a strategy that is new."""
         events = []
         for batch in self._reported:
             if batch.work and (work := self._describe(batch, batch.work.uid)).pool == pool:

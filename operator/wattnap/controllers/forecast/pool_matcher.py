@@ -11,19 +11,27 @@ _Kind = tuple[str, Resources]
 
 
 class PoolMatcher:
+    """Finds the pool whose nodes suit some pods, and caches the answer briefly."""
+
     def __init__(self, views: Mapping[str, NodeView]) -> None:
         self._views = views
         self._suiting: dict[Hashable, list[_Kind]] = {}
         self._basis: tuple[object, float] = (None, 0)
 
     def refresh(self, inventory: object, now: float) -> None:
-        """Taints and sizes change without the inventory, so nothing is remembered for long."""
+        """Drop the cached answers if the inventory has changed, or if they are old.
+
+        Taints and sizes change without the inventory.
+        """
         if inventory is not self._basis[0] or now >= self._basis[1]:
             self._basis = inventory, now + _MEMORY_SECONDS
             self._suiting.clear()
 
     def locate(self, pods: Mapping[Needs, int], bound_to: str) -> tuple[str, float]:
-        """Where one of the pods is bound already, that node settles it. "" is no pool."""
+        """Return the pool of the pods, or "" for none, and how many of its nodes they fill.
+
+        If one of the pods is bound already, its node settles the pool.
+        """
         if node := self._views.get(bound_to):
             pool, size = node.pool, node.allocatable
         else:

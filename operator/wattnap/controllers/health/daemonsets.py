@@ -27,6 +27,8 @@ _RETRY_SECONDS = 10
 
 
 class Rollouts:
+    """Follows the rollouts of DaemonSets that have pods on sleeping nodes."""
+
     def __init__(self, client: Client, cache: Cache) -> None:
         self._client = client
         self._cache = cache
@@ -37,7 +39,10 @@ class Rollouts:
     def follow(
         self, tasks: asyncio.TaskGroup, nodes: list[NodeView], now: float
     ) -> Iterator[tuple[str, NodeRequest]]:
-        """Takes the nodes of the enforced pools."""
+        """Remove the pods that hold a rollout up, and yield a request for each node that it needs.
+
+        `nodes` are those of the enforced pools.
+        """
         self._track(now)
         for node in nodes:
             asleep = node.state.phase is Phase.ASLEEP

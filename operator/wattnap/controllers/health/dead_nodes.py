@@ -21,6 +21,7 @@ _TAINTS = {"Unknown": "node.kubernetes.io/unreachable", "False": "node.kubernete
 
 
 def down_since(node: Node) -> float | None:
+    """Return when the node stopped being Ready, or None if it is Ready or has not said."""
     ready = node.readiness
     if ready is None or ready.status == "True" or ready.last_transition_time is None:
         return None
@@ -28,6 +29,8 @@ def down_since(node: Node) -> float | None:
 
 
 class DeadNodes:
+    """Applies the NoExecute taints that `core.lifecycle.dead_nodes` decides on."""
+
     def __init__(self, cache: Cache, marks: NodeMarks, events: Events) -> None:
         self._nodes = cache.nodes.items
         self._marks = marks
@@ -35,6 +38,7 @@ class DeadNodes:
         self._tainted_at: dict[str, float] = {}
 
     def check(self, tasks: asyncio.TaskGroup, now: float) -> None:
+        """Taint each dead node whose turn has come, and post an Event about it."""
         for dead in to_taint(map(_health, self._nodes.values()), self._tainted_at, now):
             node, self._tainted_at[dead.zone] = self._nodes[dead.name], now
             key = _TAINTS[node.readiness.status if node.readiness else "Unknown"]

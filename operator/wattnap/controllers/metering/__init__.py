@@ -1,1 +1,4 @@
-"""Collects readings of watts and load, from which each machine's profile is learned."""
+"""Collects readings of watts and load, from which each machine's profile is learned.
+
+The fitting itself is in `core.metering`.
+"""

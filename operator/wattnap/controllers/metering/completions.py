@@ -17,6 +17,8 @@ _VERDICT_SECONDS = 2
 
 
 class Completions:
+    """Tells the pods that finished from those that failed or were deleted."""
+
     def __init__(self, client: Client) -> None:
         self._running: set[str] = set()
         self._gone: dict[str, tuple[float, str]] = {}
@@ -26,6 +28,7 @@ class Completions:
     def see(
         self, node: str, before: Sequence[PodView], after: Sequence[PodView], now: float
     ) -> None:
+        """Compare a node's pods with those that it had before, and note the ones that left."""
         present = {pod.uid for pod in after}
         for pod in before:
             if pod.uid not in present and pod.uid in self._running:
@@ -35,7 +38,7 @@ class Completions:
         self._running |= present - {pod.uid for pod in before}
 
     def collect(self, now: float) -> Counter[str]:
-        """By node, those since the last call."""
+        """Return how many pods have finished on each node since the last call."""
         due = [uid for uid, (at, _) in self._gone.items() if now - at >= _VERDICT_SECONDS]
         return Counter(self._gone.pop(uid)[1] for uid in due)
 

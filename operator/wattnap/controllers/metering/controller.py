@@ -1,7 +1,7 @@
 """Feeds each device's readings, load and finished pods to the core's learning.
 
-`see` is part of a pass and does no I/O. `run` polls the metrics API and Prometheus, and writes
-each PowerProfile's summary.
+`contribute` is part of a pass and does no I/O. A background task polls the metrics API and
+Prometheus, and writes each PowerProfile's summary.
 """
 
 import asyncio

@@ -18,12 +18,14 @@ _PARALLEL_QUERIES = 16
 
 
 class RemoteMeters:
+    """Queries Prometheus for the devices whose wattmeter is there."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         self._turns = asyncio.Semaphore(_PARALLEL_QUERIES)
 
     async def read(self, devices: Iterable[Device]) -> None:
-        """Leaves in each device's meter a reading, or why there is none."""
+        """Store in each device's meter a new reading, or why there is none."""
         sharing: defaultdict[PrometheusMeter, list[Device]] = defaultdict(list)
         for device in devices:
             if device.entry.meter:

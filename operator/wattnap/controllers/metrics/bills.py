@@ -16,6 +16,7 @@ _NAMES = {
 
 
 def book_metrics(accounts: Mapping[str, Account]) -> Iterator[Metric]:
+    """Yield each pool's money and CO2: in total, this month, and saved."""
     unpriced = CounterMetricFamily(
         "wattnap_unpriced_joules", "Energy used without a known value.", labels=("pool", "type")
     )

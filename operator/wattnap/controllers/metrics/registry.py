@@ -25,6 +25,8 @@ _POOL_GAUGES: dict[str, tuple[str, Callable[[Account], float]]] = {
 
 
 class Metrics(Collector):
+    """The operator's counters, and the gauges that are computed from its latest decision."""
+
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         self.transitions = Counter(
@@ -57,6 +59,7 @@ class Metrics(Collector):
         registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
+        """Yield the gauges of the latest decision, or nothing before the first."""
         if self.latest:
             fleet, plan, accounts = self.latest
             yield from _pools(accounts)

@@ -17,12 +17,13 @@ from wattnap.kube.types.objects import Custom
 
 
 class StatusMetrics(Collector):
-    """A standby's cache is empty, so it reports none."""
+    """Reads metrics from the cached statuses. A standby's cache is empty, so it reports none."""
 
     def __init__(self, cache: Cache) -> None:
         self._resources = {kind: watch.items for kind, watch in cache.custom.items()}
 
     def collect(self) -> Iterable[Metric]:
+        """Yield the readiness of every resource, and the figures from each kind's status."""
         yield _readiness(self._resources)
         yield _phases(self._resources[DEVICE.name])
         yield from _energy(self._resources[POOL.name])

@@ -1,1 +1,4 @@
-"""Steers kube-scheduler, through taints and rank labels and through the extender."""
+"""Steers kube-scheduler, through taints and rank labels and through the extender.
+
+The order of nodes comes from `core.scheduling`.
+"""

@@ -48,7 +48,7 @@ class PlacementController:
         return CLOSED if node in self._closed else AVOID if node in self.steering.avoid else None
 
     def in_force(self, plan: Plan) -> bool:
-        """Whether the pods of a drain would now be steered to the homes found for them."""
+        """Return whether the taints that steer a drain's pods to their homes are in place."""
         nodes = self._nodes
         return (
             all(has_taint(nodes[name], CLOSED) for name in plan.closed)

@@ -18,6 +18,8 @@ _MOST_HELD = 50_000
 
 
 class Readers:
+    """Decides whether a pod should wait for a node that holds its data."""
+
     def __init__(self) -> None:
         self._views: Mapping[str, NodeView] = {}
         self._policy: Policy = {}
@@ -25,10 +27,14 @@ class Readers:
         self._held_at: dict[str, float] = {}
 
     def follow(self, views: Mapping[str, NodeView], policy: Policy, plan: Plan) -> None:
+        """Take the nodes, the policy and the plan of the latest decision."""
         self._views, self._policy, self._plan = views, policy, plan
 
     def reads(self, pod: Pod, feasible: Iterable[str]) -> Reads | None:
-        """None unless it reads data, and one of its holders or nodes is placed by Locality."""
+        """Return the data that the pod reads, or None if Locality does not apply to it.
+
+        It applies if one of the data's holders, or of the feasible nodes, is placed by Locality.
+        """
         if self._plan.cover is None or not (blocks := blocks_of(pod.metadata)):
             return None
         reads, views = self._plan.cover.catalog.reads(blocks), self._views
@@ -37,7 +43,7 @@ class Readers:
         return reads if steered else None
 
     def awaited(self, pod: Pod, feasible: list[str]) -> str | None:
-        """The holder that the pod should wait for, rather than run on one of these nodes."""
+        """Return the holder that the pod should wait for, rather than run on one of these nodes."""
         reads, uid, now = self.reads(pod, feasible), pod.metadata.uid, time.time()
         if reads is None or uid in self._plan.remote or not set(reads.homes).isdisjoint(feasible):
             return None

@@ -60,6 +60,8 @@ def _refusal(error: Exception) -> web.Response:
 
 
 class Extender:
+    """Answers kube-scheduler's `filter` and `prioritize` calls from the latest decision."""
+
     def __init__(self) -> None:
         self._views: Mapping[str, NodeView] = {}
         self._policy: Policy = {}
@@ -75,6 +77,7 @@ class Extender:
 
     @property
     def busy(self) -> bool:
+        """Whether the scheduler has asked within the last second."""
         return time.monotonic() < self._asked_at + 1
 
     def follow(self, views: Mapping[str, NodeView], policy: Policy, plan: Plan) -> None:
@@ -85,6 +88,7 @@ class Extender:
         self._readers.follow(views, policy, plan)
 
     async def filter(self, request: web.Request) -> web.Response:
+        """Pass every node, or none while the pod should wait for a holder of its data."""
         now = self._asked_at = time.monotonic()
         try:
             asked = msgspec.json.decode(await request.read(), type=_Arguments)
@@ -98,6 +102,7 @@ class Extender:
         return _answer(result, hang_up=unaware)
 
     async def prioritize(self, request: web.Request) -> web.Response:
+        """Give the top score to the best of the nodes that the scheduler offers."""
         now = self._asked_at = time.monotonic()
         try:
             asked = msgspec.json.decode(await request.read(), type=_Arguments)

@@ -39,6 +39,8 @@ _READDRESSED = Why(Reason.CHECK_FAILED, "its BMC's address changed while it was 
 
 
 class Executor:
+    """Runs each device's step in a task of its own: the status write, then the command."""
+
     def __init__(
         self,
         client: Client,
@@ -70,7 +72,10 @@ class Executor:
         *,
         guarded: bool,
     ) -> None:
-        """`guarded` says whether the device is to have the finalizer."""
+        """Begin to carry out a step, unless too many preflight checks are running.
+
+        `guarded` says whether the device is to have the finalizer.
+        """
         if step.command in _CHECKED:
             # It is offered again when one ends. In a queue, its check and its time-outs would age.
             if len(self._checking) >= _CHECKS_AT_ONCE:

@@ -53,7 +53,7 @@ async def preflight(
     hard: bool,
     judge: Judge = lambda _, view: view,
 ) -> Why | None:
-    """Fences the node, and returns the blocker to powering it off, if there is one."""
+    """Fence the node, and return the blocker to powering it off, or None."""
     # The BMC can take seconds, so it goes first. The pods go last, as they change the fastest.
     if device.poller:
         await device.poller.refresh(meters=False)

@@ -1,1 +1,4 @@
-"""Reports which rules are in force, and calls their webhooks."""
+"""Reports which rules are in force, and calls their webhooks.
+
+The rules are evaluated in `core.energy`.
+"""

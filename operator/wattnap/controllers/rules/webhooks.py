@@ -16,11 +16,14 @@ _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
 class Webhooks:
+    """Posts the start and the end of rules, one call at a time for each URL."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def call(self, spec: WebhookSpec, news: Json, failed: Callable[[str], None]) -> None:
+        """Post the news, with retries, and call `failed` with the cause if none succeeds."""
         if not self._access.hosts.allows(spec.url):
             failed("its host is not in the chart's allowedHosts")
             return

@@ -38,6 +38,8 @@ _HOW = {"token", "interval", "timeout"}
 
 
 class Feed:
+    """The current values of one schedule, and the outcome of its last refresh."""
+
     def __init__(self, spec: ScheduleSpec, status: Json) -> None:
         self.spec = spec
         self.polled = not (spec.series or spec.weekly)
@@ -53,7 +55,7 @@ class Feed:
         self._resume(status)
 
     def signal(self, now: float) -> Signal:
-        """The same object until its values change."""
+        """Return the schedule's signal, which is the same object until its values change."""
         if (day := now // _DAY * _DAY) != self._day:
             self._day = day
             if self.spec.weekly:
@@ -64,6 +66,7 @@ class Feed:
         return self._signal
 
     def problem(self, now: float) -> Why | None:
+        """Return why the schedule is not Ready: a failed refresh, or no value for now."""
         signal = self.signal(now)
         known = signal.at(now) is not None
         if self._failure:
@@ -78,7 +81,7 @@ class Feed:
         return Why(Reason.NO_VALUE, "it has no values" + ("" if self.tried else " yet"))
 
     def status(self, now: float) -> Json:
-        """With None for the fields to remove."""
+        """Return the schedule's status fields, with None for those to remove."""
         signal = self.signal(now)
         change, end = signal.next_change(now), signal.ends[-1] if signal.ends else math.inf
         # A weekly tariff has no end, but its signal does.
@@ -99,6 +102,7 @@ class Feed:
     async def run(
         self, read: Callable[[ScheduleSpec], Awaitable[Batch | Why]], on_change: Callable[[], None]
     ) -> None:
+        """Refresh from the source at its interval until cancelled, and sooner after a failure."""
         source = self.spec.config_map or self.spec.http or self.spec.prometheus
         interval = max(seconds(source.interval), 1) if source else _INLET_SECONDS
         retry: float = _FIRST_RETRY_SECONDS

@@ -48,7 +48,7 @@ _AGGREGATES: dict[str, Callable[[list[float]], float]] = {
 
 
 class Inlet(NamedTuple):
-    """What one machine's inlet sensor last read."""
+    """The last reading of one machine's inlet sensor."""
 
     labels: Mapping[str, str]
     celsius: float
@@ -57,6 +57,8 @@ class Inlet(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """The values from one read of a source, with notes for the status."""
+
     pieces: Sequence[Piece]
     notes: Sequence[str] = ()
 
@@ -68,6 +70,8 @@ class _SourceError(Exception):
 
 
 class Sources:
+    """Reads each kind of source that an EnergySchedule can have."""
+
     def __init__(
         self,
         client: Client,
@@ -84,6 +88,7 @@ class Sources:
         self._inlets = inlets
 
     async def read(self, spec: ScheduleSpec) -> Batch | Why:
+        """Read the schedule's source once, and return its values or why that failed."""
         try:
             if spec.config_map:
                 return await self._config_map(spec, spec.config_map)

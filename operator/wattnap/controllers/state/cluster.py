@@ -36,6 +36,8 @@ _DANGLING = (Reason.PROFILE_NOT_FOUND, Reason.SECRET_NOT_FOUND, Reason.DEVICE_NO
 
 
 class Fleet:
+    """The devices, the pools' policies and the nodes' views, as of the last `refresh`."""
+
     def __init__(
         self, cache: Cache, access: Access, own_node: str, on_change: Callable[[], None]
     ) -> None:
@@ -55,7 +57,10 @@ class Fleet:
         self._device_blockers: dict[str, tuple[tuple[object, ...], Why | None]] = {}
 
     def device_of(self, node: str) -> Device | None:
-        """Of several that name the node, the one that has it away from Awake speaks for it."""
+        """Return the node's device, or None.
+
+        Of several that name the node, one that is not Awake speaks for it.
+        """
         names = self.inventory.devices_of.get(node, ())
         if len(names) == 1:
             return self.devices[names[0]]
@@ -63,7 +68,7 @@ class Fleet:
         return min(rivals, key=lambda device: device.state.phase is Phase.AWAKE, default=None)
 
     def tests(self) -> list[NodeView]:
-        """The nodes that a wake test has orders for. It is judged on a reading of this phase."""
+        """Return the nodes that a wake test has orders for, once their drivers were read anew."""
         return [
             view
             for device in self.devices.values()
@@ -79,6 +84,7 @@ class Fleet:
         ]
 
     def refresh(self, tasks: asyncio.TaskGroup, now: float) -> None:
+        """Catch up with the cache: enrol new devices, and rebuild the views that changed."""
         cache = self._cache
         cache.settle()
         if cache.inventory_changed:

@@ -1,4 +1,4 @@
-"""What the operator holds for one PowerDevice: its resource, its state and its BMC."""
+"""The operator's record of one PowerDevice: its resource, its state and its drivers."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -24,6 +24,7 @@ FINALIZER = "wattnap.io/wake-first"
 
 
 def first_state(resource: Custom, node: Node | None, now: float) -> DeviceState:
+    """Return the state that a device starts with: the stored one, else one read from its Node."""
     if stored := load_state(resource.status):
         return stored
     if node and has_taint(node, FENCE):
@@ -34,6 +35,8 @@ def first_state(resource: Custom, node: Node | None, now: float) -> DeviceState:
 
 @dataclass
 class Device:
+    """One PowerDevice, with its state, its drivers' last reading and its meter."""
+
     resource: Custom
     """The newest version known, from the cache or from our own last write."""
     entry: DeviceEntry
@@ -57,7 +60,10 @@ class Device:
 
     @property
     def profile(self) -> Profile:
-        """With what has been learned. Time-outs use the declared one, which no meter can bend."""
+        """The profile for decisions, with the learned figures and the depth of sleep applied.
+
+        Time-outs use the declared profile, which no meter can bend.
+        """
         profile = self.meter.profile(self.entry.profile)
         if self.entry.rests and self.state.phase in (Phase.AWAKE, Phase.DRAINING):
             # Its break-even time is that of the depth which it would take.
@@ -66,14 +72,17 @@ class Device:
 
     @property
     def name(self) -> str:
+        """The PowerDevice's name, which need not be its node's."""
         return self.resource.metadata.name
 
     @property
     def deleting(self) -> bool:
+        """Whether the PowerDevice is being deleted."""
         return self.resource.metadata.deletion_timestamp is not None
 
     @property
     def problem(self) -> Why | None:
+        """The fault in the device's spec or in reaching its drivers, or None."""
         return self.entry.problem or (self.poller.problem if self.poller else None)
 
     def catch_up(self, resource: Custom) -> None:
@@ -83,9 +92,14 @@ class Device:
             self.state = load_state(resource.status) or self.state
 
     def address(self, node: Node) -> str:
+        """Return a digest of what the drivers switch and of the node's UUID.
+
+        A wake test holds only as long as this stays the same.
+        """
         return digest(self.entry.switches, node.status.node_info.system_uuid)
 
     def proof(self, node: Node) -> Proof:
+        """Return which of the drivers are known to reach this node, by their last reading."""
         if self.poller is None:
             return Proof()
         reading, info = self.poller.reading, node.status.node_info
@@ -103,6 +117,7 @@ class Device:
         )
 
     def power(self) -> Power:
+        """Return whether the machine is on, or UNKNOWN if no reading since its last change says."""
         poller, state = self.poller, self.state
         if poller is None or poller.read_at < max(state.since, self.commanded_at):
             return Power.UNKNOWN
@@ -132,6 +147,7 @@ class Device:
     def observe(
         self, node: Node | None, workload: Collection[str], needed_at: float = math.inf
     ) -> Observation:
+        """Gather the state machine's input from the Node and the drivers' last reading."""
         changing = node is not None and self.state.phase is not Phase.AWAKE
         power, rests = self.power(), self.entry.rests
         return Observation(
@@ -151,7 +167,7 @@ class Device:
         )
 
     def sample(self) -> Sample | None:
-        """Its meter's last reading, whether believable or not."""
+        """Return the meter's last reading, whether believable or not."""
         if self.entry.meter:
             return self.meter.remote if isinstance(self.meter.remote, Sample) else None
         poller = self.poller
@@ -160,6 +176,7 @@ class Device:
         )
 
     def meter_problem(self) -> str | None:
+        """Return why the meter of a running machine gives no usable reading, or None."""
         # An exporter may run on the machine itself, and be off with it.
         if self.state.phase not in (Phase.AWAKE, Phase.DRAINING):
             return None
@@ -175,7 +192,7 @@ class Device:
         return is_believable(self.entry.profile, sample.watts, running=running)
 
     def draw(self, cpu_load: float) -> tuple[float, bool]:
-        """Its watts, and whether they are measured."""
+        """Return the device's watts, and whether they are measured and not modelled."""
         sample, profile, phase = self.sample(), self.profile, self.state.phase
         if sample and sample.at >= self.state.since and self._believes(sample):
             return sample.watts, True

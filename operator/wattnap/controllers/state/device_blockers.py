@@ -1,4 +1,4 @@
-"""The BlockerRules for devices: why, by its drivers' last reading, a machine must not sleep."""
+"""The BlockerRules for devices, which judge by the drivers' last reading."""
 
 from msgspec import Struct
 
@@ -28,6 +28,8 @@ _MAY_BE_HARD = Why(
 
 
 class DeviceSubject(Struct, frozen=True):
+    """One device, with everything that a rule may read about it."""
+
     device: Device
     poller: DriverPoller
     node: Node
@@ -37,6 +39,7 @@ class DeviceSubject(Struct, frozen=True):
 
     @property
     def cutting(self) -> bool:
+        """Whether the command about to be sent cuts the power."""
         return self.command is Command.CUT_POWER
 
     @property
@@ -46,7 +49,7 @@ class DeviceSubject(Struct, frozen=True):
 
     @property
     def hard_cut(self) -> Why | None:
-        """Why sending the machine to sleep could cut its power."""
+        """The reason why sending the machine to sleep could cut its power, or None."""
         rests, reading = self.device.entry.rests, self.poller.reading
         if rests and rests[0].depth is Depth.THROTTLE:
             return None
@@ -56,20 +59,24 @@ class DeviceSubject(Struct, frozen=True):
 
 
 def unreachable(subject: DeviceSubject) -> Blocker | None:
+    """Block a device whose power state cannot be read."""
     return Blocker(_UNKNOWN) if subject.poller.reading.power is Power.UNKNOWN else None
 
 
 def wrong_machine(subject: DeviceSubject) -> Blocker | None:
+    """Block a device whose drivers report the ID of another machine."""
     mismatch = subject.device.proof(subject.node).mismatch
     return Blocker(mismatch) if mismatch else None
 
 
 def silent_host(subject: DeviceSubject) -> Blocker | None:
+    """Block a device whose host does not answer, unless the command is a power cut."""
     silent = subject.may_go_down and subject.poller.reading.silent and not subject.cutting
     return Blocker(_SILENT) if silent else None
 
 
 def unproven_identity(subject: DeviceSubject) -> Blocker | None:
+    """Block a device whose drivers have not been shown to switch this very node."""
     if not subject.may_go_down:
         return None
     device, node, cutting = subject.device, subject.node, subject.cutting
@@ -87,12 +94,14 @@ def unproven_identity(subject: DeviceSubject) -> Blocker | None:
 
 
 def powered_off(subject: DeviceSubject) -> Blocker | None:
+    """Block a device that counts as Awake while its machine is off."""
     device = subject.device
     off = device.state.phase is Phase.AWAKE and device.power() is Power.OFF
     return Blocker(_OFF) if off else None
 
 
 def no_graceful_shutdown(subject: DeviceSubject) -> Blocker | None:
+    """Block a device whose sleep could cut its power, unless the pool allows that."""
     running = subject.may_go_down and subject.poller.reading.power is Power.ON
     why = subject.hard_cut if running and not subject.limits.allow_hard_power_off else None
     return Blocker(why) if why else None

@@ -1,4 +1,4 @@
-"""The line to one device's drivers. It polls in the background, so the loop never waits on it."""
+"""Polls one device's drivers in the background, so that the loop never waits on them."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ _STANDBY_POLLS = 10
 
 @dataclass(frozen=True)
 class Access:
-    """What all links share."""
+    """The Secrets, the allowed hosts and the settings that all pollers share."""
 
     secrets: Secrets
     hosts: AllowedHosts
@@ -41,6 +41,8 @@ _without_meters = attrgetter(
 
 
 class DriverPoller:
+    """Connects to one device's drivers, and keeps their latest reading."""
+
     def __init__(self, spec: DeviceSpec, access: Access, on_change: Callable[[], None]) -> None:
         self.spec = spec
         self.reading = Reading(Power.UNKNOWN)
@@ -63,26 +65,30 @@ class DriverPoller:
 
     @property
     def tried(self) -> bool:
+        """Whether a first read has ended, well or badly."""
         return self.read_at > -math.inf
 
     @property
     def connected(self) -> bool:
+        """Whether the drivers have been built."""
         return self._driver is not None
 
     @property
     def driver(self) -> Combined:
+        """The device's drivers. Raises DriverError while there are none."""
         if self._driver is None:
             raise DriverError(self.problem.message if self.problem else "not connected yet")
         return self._driver
 
     def serves(self, spec: DeviceSpec) -> bool:
-        """Whether a changed spec leaves the drivers as they are."""
+        """Return whether a changed spec leaves the drivers as they are."""
         return spec is self.spec or all(
             getattr(spec, field) == getattr(self.spec, field)
             for field in ("drivers", "use", "sleep_depths")
         )
 
     def want_inlet(self, wanted: bool) -> None:
+        """Turn the reading of the inlet temperature on or off."""
         if wanted != self._wants_inlet:
             self._wants_inlet = wanted
             if self._driver:
@@ -90,9 +96,11 @@ class DriverPoller:
                 self.poke()
 
     def poke(self) -> None:
+        """Have the next poll happen now, with the meters."""
         self._poked.set()
 
     async def run(self) -> None:
+        """Poll until cancelled, and then close the drivers."""
         slow = self._access.poll_seconds
         try:
             while True:
@@ -116,6 +124,7 @@ class DriverPoller:
         return (now + slow) // beat * beat
 
     async def refresh(self, *, meters: bool) -> None:
+        """Read the drivers once, connecting if needed, and store the reading or the problem."""
         began = time.time()
         before = (_without_meters(self.reading), self.problem)
         problem = await self._connect()

@@ -17,6 +17,7 @@ _UNKNOWN = Why(Reason.BMC_UNREACHABLE, "its controller has not told its power st
 
 
 def equipment_view(device: Device) -> Equipment:
+    """Build the core's view of a device that has no Node."""
     entry = device.entry
     always_on = _ALWAYS_ON if entry.spec and entry.spec.always_on else None
     return Equipment(
@@ -31,12 +32,13 @@ def equipment_view(device: Device) -> Equipment:
 
 
 def unfit(device: Device) -> Why | None:
+    """Return why the equipment must not be switched off: a fault, or an unknown power state."""
     known = device.poller is not None and device.poller.reading.power is not Power.UNKNOWN
     return device.problem or (None if known else _UNKNOWN)
 
 
 async def still_needed(client: Client, device: Device) -> Why | None:
-    """Asks the API server whether anything that may be on depends on the device."""
+    """Ask the API server whether anything that may be on depends on the device, and say what."""
     for other in (await list_all(client, DEVICE.path(), Custom))[0]:
         if device.name in other.spec.get("dependsOn", ()):
             state = load_state(other.status)

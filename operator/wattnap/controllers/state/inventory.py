@@ -39,7 +39,10 @@ _FORGETS_NOTHING = WorkloadSpec(history=f"{LONGEST_HISTORY_DAYS}d")
 
 
 def parse(model: type[S], spec: Mapping[str, object]) -> S | Why:
-    """The API server has checked it, but perhaps against the CRD of another release."""
+    """Validate a spec, and return its model or why it is invalid.
+
+    The API server has checked it, but perhaps against the CRD of another release.
+    """
     try:
         return model.model_validate(dict(spec))
     except ValidationError as error:
@@ -49,6 +52,8 @@ def parse(model: type[S], spec: Mapping[str, object]) -> S | Why:
 
 @dataclass
 class PoolEntry:
+    """One PowerPool, resolved to its policy and its nodes, or with the problem that it has."""
+
     policy_name: str
     policy: PoolPolicy
     nodes: list[str]
@@ -63,6 +68,8 @@ class PoolEntry:
 
 @dataclass
 class DeviceEntry:
+    """One PowerDevice, resolved to its profile and its meter, or with the problem that it has."""
+
     node: str
     spec: DeviceSpec | None
     profile: Profile = ASSUMED_PROFILE
@@ -78,6 +85,8 @@ class DeviceEntry:
 
 @dataclass
 class Inventory:
+    """All of Wattnap's resources, resolved against each other and the nodes."""
+
     pools: dict[str, PoolEntry] = field(default_factory=dict)
     devices: dict[str, DeviceEntry] = field(default_factory=dict)
     policies: dict[str, PolicySpec | Why] = field(default_factory=dict)
@@ -91,6 +100,7 @@ class Inventory:
     wiring: Wiring | None = None
 
     def model_of(self, policy: PolicySpec) -> WorkloadSpec | Why:
+        """Return the WorkloadModel that a policy names, the default one, or why it is unusable."""
         if not (name := policy.sleep.model):
             return WorkloadSpec()
         return self.models.get(name) or Why(
@@ -99,6 +109,7 @@ class Inventory:
 
 
 def resolve(cache: Cache) -> Inventory:
+    """Build the inventory from the cache, and record each resource's problem in its entry."""
     inventory, nodes = Inventory(), cache.nodes.items
     for name, policy in cache.custom[POLICY.name].items.items():
         inventory.policies[name] = parse(PolicySpec, policy.spec)

@@ -13,6 +13,8 @@ from wattnap.core.model.profile import Profile
 
 
 class Meter:
+    """Holds one device's learning, and the fit that is in force."""
+
     def __init__(self, status: Mapping[str, Any]) -> None:
         self._issued = load_fit(status.get("learned"))
         self._unsaved: dict[str, Any] | None = None
@@ -23,7 +25,10 @@ class Meter:
         """Prometheus's last reading, or why there is none."""
 
     def profile(self, prior: Profile) -> Profile:
-        """The same object until the prior changes or a new fit is issued."""
+        """Return the prior with the fit in force applied.
+
+        It is the same object until the prior changes or a new fit is issued.
+        """
         if self._profiles is None or (
             self._profiles[0] is not prior and self._profiles[0] != prior
         ):
@@ -31,7 +36,7 @@ class Meter:
         return self._profiles[1]
 
     def review(self, prior: Profile, now: float) -> None:
-        """Issue the latest fit, if it is news."""
+        """Put the latest fit in force, if it differs enough from the last."""
         latest = self.watcher.learned
         if latest is not self._issued and is_news(prior, self._issued, latest):
             self._unsaved = store_fit(prior, latest, timestamp(now))
@@ -39,7 +44,7 @@ class Meter:
             self._issued, self._profiles, self.issued_at = load_fit(self._unsaved), None, now
 
     def unsaved(self, status: Mapping[str, Any]) -> dict[str, Any]:
-        """The status field to write, if the fit in force is not the stored one."""
+        """Return the status field to write, if the fit in force is not the stored one."""
         stored_at = (status.get("learned") or {}).get("updatedAt")
         if self._unsaved is None or self._unsaved["updatedAt"] == stored_at:
             return {}
@@ -47,5 +52,8 @@ class Meter:
 
 
 def is_believable(prior: Profile, watts: float, *, running: bool) -> bool:
-    """A machine that is not running may draw any less than one that is."""
+    """Return whether the machine could draw these watts.
+
+    A machine that is not running may draw any less than one that is.
+    """
     return is_plausible(prior, watts) or (not running and 0 <= watts <= prior.idle_watts)

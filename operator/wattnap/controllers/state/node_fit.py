@@ -1,4 +1,4 @@
-"""What a node offers to pods now or, if it sleeps, will offer once it is awake."""
+"""Works out what a node offers to pods now or, if it sleeps, will offer once it is awake."""
 
 from wattnap.core.lifecycle.state_machine import Cordon
 from wattnap.core.model.constraints import DEVICES, Requests, Resources, Taint
@@ -21,6 +21,7 @@ class NodeFit:
         self._cache = cache
 
     def allocatable(self, node: Node, state: DeviceState) -> Resources:
+        """Return the node's resources, with those that its drivers will report once it is awake."""
         resources = dict(amounts(node.status.allocatable)) | dict(state.resources)
         offers = self._cache.drivers.offers(node)
         # Drivers withdraw what they offer when they stop, and a booting node regains it in parts.
@@ -37,23 +38,24 @@ class NodeFit:
         return resources | {key: count - held[key] for key, count in offers.items()}
 
     def from_drivers(self, node: Node) -> Requests:
-        """What the node's CSI and DRA drivers report at this moment."""
+        """Return what the node's CSI and DRA drivers report at this moment."""
         return tuple(sorted(self._cache.drivers.offers(node).items()))
 
     def attached(self, node: Node, view: NodeView) -> list[str]:
-        """The volumes that must be detached before the node is powered off."""
+        """Return the volumes that must be detached before the node is powered off."""
         cache = self._cache
         found = (cache.pods.items.get(pod.key) for pod in view.pods if pod.daemon)
         attachments = cache.drivers.attachments(view.name)
         return attached_volumes(node, attachments, filter(None, found), cache.storage)
 
     def taints(self, node: Node, state: DeviceState, pool: PoolPolicy | None) -> tuple[Taint, ...]:
+        """Return the taints that pods will face on the node, with any cordon that is not ours."""
         awake = state.phase in (Phase.AWAKE, Phase.DRAINING)
         taints = nodes.lasting_taints(node, awake=awake, named=pool.startup_taints if pool else ())
         return (*taints, nodes.CORDON) if cordon_of(node) is Cordon.THEIRS else taints
 
     def pods(self, node: Node) -> list[PodView]:
-        """The node's pods, and those that DaemonSets have yet to give it."""
+        """Return the node's pods, and those that DaemonSets have yet to give it."""
         meta, cache = node.metadata, self._cache
         pods = cache.pods_on(meta.name)
         owners = (cache.pods.items[pod.key].metadata.controller for pod in pods if pod.daemon)

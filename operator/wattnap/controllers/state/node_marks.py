@@ -16,6 +16,8 @@ _WATCH_LAG_SECONDS = 0.2
 
 
 class NodeMarks:
+    """Sends the patches for Wattnap's cordons, taints and labels in the background."""
+
     def __init__(self, client: Client, on_error: Callable[[], None]) -> None:
         self._client = client.lane(_AT_ONCE)
         self._on_error = on_error
@@ -31,7 +33,10 @@ class NodeMarks:
         grade: int,
         bookings: Mapping[str, bool] | None,
     ) -> None:
-        """With None for `bookings`, their marks stay as they are."""
+        """Patch the node if its marks are not the wanted ones.
+
+        With None for `bookings`, their marks stay as they are.
+        """
         name, wanted = (
             node.metadata.name,
             (node.metadata.resource_version, state, steering, grade, bookings),
@@ -46,6 +51,7 @@ class NodeMarks:
             self._in_step[name] = wanted
 
     def apply(self, tasks: asyncio.TaskGroup, node: str, patch: Json) -> None:
+        """Send a patch, unless one was already sent for this version of the node."""
         # One patch for each version. Whether it wins or loses a race, a newer one will be seen.
         version = patch["metadata"]["resourceVersion"]
         if self._patched.get(node) != version:

@@ -1,5 +1,8 @@
-"""Keeps the verdict of each pool's policy on each bound pod, and judges a pod again only when the
-pod, the policy, an object that the rules read or the time calls for it."""
+"""Keeps the verdict of each pool's policy on each bound pod.
+
+A pod is judged again only when the pod, the policy, an object that the rules read or the time calls
+for it.
+"""
 
 import math
 import time
@@ -30,6 +33,8 @@ _INSTANCE_MANAGERS = PodTerm("", from_labels(longhorn.INSTANCE_MANAGER), None)
 
 
 class JudgedPod(Struct, frozen=True, gc=False):
+    """A pod with its verdict, and its view before and after the verdict was applied."""
+
     pod: Pod
     given: PodView
     """The cache's view, which knows no policy."""
@@ -39,6 +44,8 @@ class JudgedPod(Struct, frozen=True, gc=False):
 
 @dataclass
 class JudgedNode:
+    """The verdicts on one node and its pods, and when they expire."""
+
     situation: Situation
     pods: dict[str, JudgedPod] = field(default_factory=dict)
     """By the pod's UID."""
@@ -49,7 +56,7 @@ class JudgedNode:
 
     @property
     def blocker(self) -> Why | None:
-        """Why the node must not be cordoned."""
+        """The reason why the node must not be cordoned, or None."""
         of_pods = (b for each in self.pods.values() for b in each.verdict.blockers)
         found = self.own or [blocker for blocker in of_pods if blocker.forbids_cordon]
         return found[0].why if found else None
@@ -87,7 +94,7 @@ class Blockers:
 
     @property
     def requeue_time(self) -> float:
-        """When a verdict next changes by itself."""
+        """The next time at which a verdict changes by itself."""
         parts: list[JudgedNode | _PoolState] = [*self.nodes.values(), *self._pools.values()]
         return min((part.expires_at for part in parts), default=math.inf)
 
@@ -104,6 +111,7 @@ class Blockers:
             self._drop_outdated()
 
     def is_current(self, node: str, pool: str, state: DeviceState, now: float) -> bool:
+        """Return whether the node's verdicts still hold for its pool, its state and the time."""
         known, situation = self.nodes.get(node), self._situation(pool, state)
         return known is not None and known.situation is situation and now < known.expires_at
 
@@ -143,6 +151,7 @@ class Blockers:
         return self._judged(each.pod, each.given, situation, now).verdict
 
     def uses(self, nodes: Sequence[str]) -> Iterator[RuleUse]:
+        """Return how the rules of drain.pods were used on each of these nodes."""
         return (self.nodes[name].use for name in nodes if name in self.nodes)
 
     def _judged(self, pod: Pod, given: PodView, situation: Situation, now: float) -> JudgedPod:

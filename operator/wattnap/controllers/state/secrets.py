@@ -14,11 +14,15 @@ NO_RIGHT = Why(Reason.OBSERVE_ONLY, "an observeOnly install may read no Secret")
 
 
 class Credentials(dict[str, str]):
+    """The decoded keys and values of a Secret."""
+
     def __repr__(self) -> str:
         return f"Credentials(keys={sorted(self)})"
 
 
 class Secrets:
+    """A cache of the Secrets that drivers and sources name."""
+
     def __init__(self, client: Client, namespace: str, *, readable: bool = True) -> None:
         self._readable = readable
         self._client = client
@@ -29,6 +33,10 @@ class Secrets:
     async def get(
         self, name: str, keys: Iterable[str], max_age_seconds: float
     ) -> Credentials | Why:
+        """Return a Secret that has these keys, or why it cannot be used.
+
+        It is read again if the cached copy is older than `max_age_seconds`.
+        """
         if not self._readable:
             return NO_RIGHT
         # Many devices share a Secret. The lock makes that one request.

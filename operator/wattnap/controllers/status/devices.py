@@ -22,7 +22,7 @@ _UNFIT = (
 
 
 def device_status(fleet: Fleet, plan: Plan, device: Device, state: DeviceState, now: float) -> Json:
-    """The status to write for a device in this state, or {} if the stored one will do."""
+    """Return the status to write for a device in this state, or {} if the stored one will do."""
     node, stored = device.entry.key, device.resource.status
     view = fleet.views.get(node)
     why = state.why

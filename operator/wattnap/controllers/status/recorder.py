@@ -20,6 +20,8 @@ _COUNTED = {Phase.ASLEEP: "cycles", Phase.FAILED: "failures"}
 
 
 class EventRecorder:
+    """Reports each change to the log, to Events, to the metrics and to the pool's history."""
+
     def __init__(
         self, events: Events, metrics: Metrics, months: Callable[[str], Months | None]
     ) -> None:
@@ -28,6 +30,7 @@ class EventRecorder:
         self._metrics = metrics
 
     def phase_changed(self, device: Device, pool: str, before: DeviceState) -> None:
+        """Report that a device has entered a new phase."""
         state, node = device.state, device.entry.node
         phase, why = state.phase, state.why
         text = f"{node or device.name} is {phase}: {why.message}"
@@ -50,6 +53,7 @@ class EventRecorder:
             self._events.post("v1", "Node", Meta(node, uid=node), reason, text, warning=setback)
 
     def evicted(self, pod: PodView, device: Device, pool: str) -> None:
+        """Count an eviction, and post an Event on the pod."""
         self._metrics.evictions.labels(pool).inc()
         if months := self._months(pool):
             months.count("evictions")
@@ -58,6 +62,7 @@ class EventRecorder:
         self._events.post("v1", "Pod", about, "Evicted", text, warning=False)
 
     def served(self, pool: str, wait_seconds: float) -> None:
+        """Count the wait of a pod that a wake served."""
         self._metrics.pod_wait_seconds.labels(pool).observe(wait_seconds)
         if months := self._months(pool):
             months.count_wait(wait_seconds)

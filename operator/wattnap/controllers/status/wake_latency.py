@@ -17,11 +17,13 @@ _RETRY_SECONDS = 300
 
 
 def woke_for(state: DeviceState, since: float, now: float) -> bool:
-    """Whether a node came up while a pod waited, and so lately that this is why it was bound."""
+    """Return whether a node came up while a pod waited, so lately that this let it be bound."""
     return state.phase is Phase.WAKING or state.woke_at >= max(since, now - _RETRY_SECONDS)
 
 
 class WakeLatency:
+    """Follows unschedulable pods, and reports the wait of each that a wake served."""
+
     def __init__(self, cache: Cache, fleet: Fleet, served: Callable[[str, float], None]) -> None:
         """`served` takes the node's pool and the wait in seconds."""
         self._fleet = fleet

@@ -30,12 +30,16 @@ _UNFENCING_SECONDS = 30
 
 
 def by_locality(node: NodeView, policy: Policy) -> bool:
+    """Return whether the node is in an enforced pool whose placement is Locality."""
     pool = policy.get(node.pool)
     return pool is not None and pool.enforce and pool.placement is Placement.LOCALITY
 
 
 def locfirst(reads: Reads, node: NodeView, energy: Preference) -> tuple[int, int, int, Preference]:
-    """Lower is better: the node with most of the data or, of those with none, the largest."""
+    """Return a node's sort key for a pod that reads data. Lower is better.
+
+    The node with most of the data comes first and, of those with none, the largest.
+    """
     if held := reads.bytes_on.get(node.name):
         return -held, 0, 0, energy
     return 0, -node.allocatable.get("cpu", 0), -node.allocatable.get("memory", 0), energy
@@ -44,7 +48,10 @@ def locfirst(reads: Reads, node: NodeView, energy: Preference) -> tuple[int, int
 def coming_home(
     homes: Iterable[NodeView], needs: Needs, policy: Policy, barred: Collection[str], now: float
 ) -> NodeView | None:
-    """One of these that cannot take the pod yet, but is worth waiting for."""
+    """Return a holder of the pod's data that is worth waiting for, or None.
+
+    Such a node cannot take the pod yet, because it sleeps, boots or is still fenced.
+    """
     for node in homes:
         # The fence comes off a moment after a node is Awake.
         fenced = not node.workload and now < node.state.woke_at + _UNFENCING_SECONDS
@@ -67,7 +74,7 @@ def _may_serve(node: NodeView, policy: Policy) -> bool:
 def beside_data(
     cycle: Cycle, source: NodeView, pod: PodView, homes: Sequence[NodeView]
 ) -> Sequence[NodeView]:
-    """Those to which the pod can move without leaving any more of its data behind."""
+    """Return the nodes to which the pod can move without leaving more of its data behind."""
     catalog = cycle.snapshot.data
     if catalog is None or cycle.pools[source.pool].policy.placement is not Placement.LOCALITY:
         return homes

@@ -129,7 +129,7 @@ def _cold_reads(
 
 
 def with_replica_blockers(nodes: Iterable[NodeView], cover: Cover) -> list[NodeView]:
-    """The nodes, with a blocker on each running one that must stay up."""
+    """Return the nodes, with a blocker on each running one that must stay up for its data."""
     kept = {**cover.kept, **cover.catalog.unreadable}
     running = (Phase.AWAKE, Phase.DRAINING)
     return [

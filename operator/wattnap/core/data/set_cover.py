@@ -15,7 +15,10 @@ from wattnap.core.model.catalog import Catalog, Counts
 def choose(
     catalog: Catalog, need: Counts, costs: Mapping[str, float], start: Collection[str] = ()
 ) -> frozenset[str]:
-    """Of the nodes in `costs`, from those in `start` on. A group with too few gets all it has."""
+    """Choose nodes from `costs` that cover every group, beginning with those in `start`.
+
+    A group with too few holders gets all that it has.
+    """
     held = catalog.held
     chosen = {name for name in start if name in costs}
     short = need - catalog.count(chosen)

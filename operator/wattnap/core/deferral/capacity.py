@@ -26,12 +26,15 @@ Seats = tuple[frozenset[str], float]
 
 
 def expected_end(released_at: float, started_at: float, seconds: float) -> float:
-    """The wait for a boot is left to the margins, or each would upset the whole timetable."""
+    """Return when released work is expected to end.
+
+    The wait for a boot is left to the margins, or each would upset the whole timetable.
+    """
     return max(released_at, started_at - _START_SECONDS) + seconds
 
 
 class Sites:
-    """Where pods could run. It holds for as long as the nodes' `outline` does."""
+    """A cache of the nodes that suit each kind of pod, valid while the nodes' `outline` holds."""
 
     def __init__(self, nodes: Iterable[NodeView]) -> None:
         self.pools: dict[str, list[NodeView]] = {}
@@ -41,6 +44,7 @@ class Sites:
         self._seats: dict[tuple[str, Needs], Seats] = {}
 
     def seats(self, pool: str, needs: Needs) -> Seats:
+        """Return the pool's nodes that suit such a pod, and the share of a node that one takes."""
         if (pool, needs) not in self._seats:
             holds = {
                 node.name: count
@@ -52,7 +56,10 @@ class Sites:
         return self._seats[pool, needs]
 
     def size(self, pool: str, pods: Mapping[Needs, int]) -> Seats:
-        """The nodes that suit the pods and how many they fill. None suit if one pod has none."""
+        """Return the nodes that suit the pods, and how many nodes the pods fill.
+
+        No node is returned if one of the pods has none that suits it.
+        """
         each = [(*self.seats(pool, needs), count) for needs, count in pods.items()]
         suited = [names for names, _, _ in each]
         names = suited[0] if len(suited) == 1 else frozenset().union(*suited)
@@ -60,6 +67,7 @@ class Sites:
 
 
 def outline(nodes: Iterable[NodeView]) -> list[object]:
+    """Return the facts about the nodes that Sites depends on, for detecting a change."""
     return [
         (n.name, n.pool, n.labels, n.taints, n.allocatable, len(n.pods) - len(n.workload), n.hold)
         for n in nodes
@@ -68,7 +76,7 @@ def outline(nodes: Iterable[NodeView]) -> list[object]:
 
 
 class Capacity:
-    """One pool's rooms: one for each set of nodes that some work is bound to, and one for caps."""
+    """One pool's free nodes over time: a Room for each set of nodes, and one for the caps."""
 
     def __init__(
         self, pool: str, sites: Sites, snapshot: Snapshot, ends: Mapping[str, float], now: float
@@ -79,10 +87,12 @@ class Capacity:
         self.capped: Room | None = None
 
     def add_room(self, names: frozenset[str]) -> None:
+        """Add a Room for this set of nodes, less their present load, unless it has one."""
         if names not in self.rooms:
             self.rooms[names] = self._loaded(names)
 
     def add_caps(self, policy: PoolPolicy, cap: Cap, until: float) -> None:
+        """Take from the caps' Room the nodes that the pool's rules will forbid, up to `until`."""
         if not (rules := policy.rules):
             return
         # A rule that holds when its signal runs out cannot be counted on to end.
@@ -104,11 +114,15 @@ class Capacity:
                 self.capped.take(start, end, len(nodes) - allowed[key])
 
     def needs(self, names: frozenset[str], *, exempt: bool) -> list[Room]:
+        """Return the Rooms that must all have space for work that is bound to these nodes."""
         rooms = [room for among, room in self.rooms.items() if names is among or names <= among]
         return [*rooms, self.capped] if self.capped and not exempt else rooms
 
     def takes(self, names: frozenset[str], nodes: float) -> list[tuple[Room, float]]:
-        """The scheduler may put it on the very nodes that other work is bound to."""
+        """Return how many nodes such work takes from each Room.
+
+        The scheduler may put it on the very nodes that other work is bound to.
+        """
         shares = [
             (room, nodes if names is among else min(nodes, len(names & among)))
             for among, room in self.rooms.items()

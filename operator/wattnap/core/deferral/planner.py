@@ -47,10 +47,13 @@ class Flexible:
 
     @cached_property
     def needs(self) -> Counter[Needs]:
+        """The number of pods that have each set of needs."""
         return Counter(pod.needs for pod in self.pods)
 
 
 class Slot(Struct, frozen=True):
+    """The start time that flexible work was given, with the reason and the pool."""
+
     start: float
     why: Why
     pool: str = ""
@@ -59,7 +62,10 @@ class Slot(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Timetable:
-    """Losing it loses nothing but the work of making it."""
+    """The planned start of all flexible work, with the caches for planning it again.
+
+    Losing it loses nothing but the work of making it.
+    """
 
     slots: Mapping[str, Slot] = field(default_factory=dict)
     expected: Sequence[UpcomingPods] = ()
@@ -82,7 +88,10 @@ def defer(
     before: Timetable,
     now: float,
 ) -> Timetable:
-    """`ends` says when pods past the gate should finish, by UID. `caps` are the last plan's."""
+    """Plan the start of each piece of flexible work, and return the new timetable.
+
+    `ends` says when pods past the gate should finish, by UID. `caps` are the last plan's.
+    """
     if not work:
         return replace(before, slots={}, expected=(), requeue_time=math.inf, asked=None)
     foreseen = {name: each for name, each in snapshot.signals.items() if not each.sampled}

@@ -21,12 +21,13 @@ _SHUFFLES_PER_RUN, _MOST_SHUFFLES, _MOST_SHUFFLED = 8, 400, 8
 
 
 class Room:
-    """How many nodes are free, as a step function of time."""
+    """The number of free nodes, as a step function of time."""
 
     def __init__(self, nodes: float) -> None:
         self._times, self._free = [-math.inf, math.inf], [nodes, nodes]
 
     def take(self, start: float, end: float, nodes: float) -> None:
+        """Reserve nodes between two times. A negative number gives them back."""
         first, last = self._split(start), self._split(end)
         self._free[first:last] = [free - nodes for free in self._free[first:last]]
         for index in (last, first) if first < last else ():
@@ -35,7 +36,7 @@ class Room:
                 del self._times[index], self._free[index]
 
     def short(self, start: float, end: float, nodes: float) -> list[tuple[float, float]]:
-        """The spans between two times in which fewer nodes are free."""
+        """Return the spans between two times in which fewer than `nodes` are free."""
         times, free, least = self._times, self._free, nodes - _TINY
         span = range(bisect_right(times, start + _TINY) - 1, bisect_left(times, end - _TINY))
         return [(times[index], times[index + 1]) for index in span if free[index] < least]
@@ -50,6 +51,8 @@ class Room:
 
 @dataclass(eq=False)
 class TimedRun:
+    """One piece of flexible work, with its bounds in time and the start that it has so far."""
+
     key: str
     nodes: float
     seconds: float
@@ -66,10 +69,12 @@ class TimedRun:
     start: float | None = None
 
     def cost(self, start: float) -> float:
+        """Return the cost of starting at this time, relative to the signal's scale."""
         outlook = self.outlook
         return self.nodes * outlook.integral(start, self.seconds) / outlook.scale
 
     def move(self, start: float | None) -> None:
+        """Give the run a new start, or none, and update the Rooms that it takes from."""
         for time, sign in ((self.start, -1), (start, 1)):
             if time is not None:
                 for room, nodes in self.takes:
@@ -77,11 +82,15 @@ class TimedRun:
         self.start = start
 
     def fits(self, start: float) -> bool:
+        """Return whether every Room has space for the run at this start."""
         return not any(room.short(start, start + self.seconds, self.nodes) for room in self.needs)
 
     @cached_property
     def choices(self) -> list[tuple[float, float]]:
-        """Rank and start, the best first. The cost bends only where a start or end meets a step."""
+        """The starts worth trying, each with its rank, the best first.
+
+        The cost bends only where a start or an end meets a step of the signal.
+        """
         edges, first, last = self.outlook.edges, self.earliest, self.latest
         starts = {first, last}
         for offset in (0, self.seconds):
@@ -90,7 +99,7 @@ class TimedRun:
         return sorted(map(self._ranked, starts))
 
     def cheapest(self) -> float | None:
-        """Failing a start that is safe, the first that may still do."""
+        """Return the cheapest safe start that has room, or failing that `soonest`."""
         if self.fits(best := self.choices[0][1]):
             return best
         options = []
@@ -100,6 +109,7 @@ class TimedRun:
         return min(options)[1] if options else self.soonest()
 
     def soonest(self) -> float | None:
+        """Return the first start that has room and may still be in time, or None."""
         return next((first for first, _ in self._openings(self.last_chance)), None)
 
     def _ranked(self, start: float) -> tuple[float, float]:
@@ -118,7 +128,7 @@ class TimedRun:
 
 
 def arrange(runs: Sequence[TimedRun], before: Mapping[str, float], *, thorough: bool) -> None:
-    """Sets each run's start, or leaves it None if it has no room in time."""
+    """Set each run's start, or leave it None if it has no room in time."""
     by_deadline = sorted(runs, key=lambda run: run.latest)
     for run in by_deadline:
         if run.key in before:

@@ -27,6 +27,8 @@ _BUDGET_LOOK_SECONDS = 300
 
 
 class Cap(Struct, frozen=True):
+    """The limit that a pool's rules set at one moment, and which rules set it."""
+
     holding: frozenset[str] = frozenset()
     """The names of the rules that hold."""
     unknown: tuple[tuple[str, str], ...] = ()
@@ -42,6 +44,7 @@ class Cap(Struct, frozen=True):
 
 
 def cap_in_force(rules: Rules, signals: Signals, month_kwh: float, before: Cap, now: float) -> Cap:
+    """Evaluate the rules at `now`, and return the cap. `before` is the last one returned."""
     budgeted = any(isinstance(rule.when, Budget) for rule in rules.each)
     inputs = (rules, tuple(signals.items()), budgeted and month_kwh)
     if now < before.valid_until and inputs == before.inputs:
@@ -77,7 +80,7 @@ def cap_in_force(rules: Rules, signals: Signals, month_kwh: float, before: Cap, 
 def timeline(
     rules: Rules, signals: Signals, first: Cap, start: float, end: float, month_kwh: float = 0
 ) -> Iterator[tuple[float, Cap]]:
-    """Each time at which the cap may change, with the cap from then on."""
+    """Yield each time at which the cap may change, with the cap from then on."""
     time, cap = start, first
     while time < end:
         cap = cap_in_force(rules, signals, month_kwh, cap, time)

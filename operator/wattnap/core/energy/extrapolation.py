@@ -21,6 +21,8 @@ _SATURDAY = 5
 
 
 class Outlook:
+    """A signal over a span of time, with its gaps guessed, prepared for fast integration."""
+
     def __init__(self, signal: Signal, start: float, end: float) -> None:
         """The signal must have a value at `start`."""
         self.signal, self.end = signal, end
@@ -36,6 +38,7 @@ class Outlook:
         self._guess_until(end)
 
     def integral(self, start: float, seconds: float) -> float:
+        """Return the integral of the signal over `seconds` from `start`."""
         return self._sum_until(start + seconds) - self._sum_until(start)
 
     def _sum_until(self, time: float) -> float:

@@ -13,13 +13,15 @@ from wattnap.core.energy.units import per_kwh
 
 
 class Bill(Struct, frozen=True):
+    """An amount of money or CO2, and the energy for which there was no value."""
+
     amount: float
     """In the signal's currency, or in kg of CO2."""
     unpriced_kwh: float
 
 
 def bill_unit(signal: Signal | None) -> str | None:
-    """The currency, or "kg". None if the signal is not per unit of energy, as a ratio is not."""
+    """Return the currency or "kg", or None if the signal is not per unit of energy."""
     rate = per_kwh(signal.unit) if signal else None
     return rate[1] if rate else None
 
@@ -27,7 +29,7 @@ def bill_unit(signal: Signal | None) -> str | None:
 def bill(
     signal: Signal | None, start: float, end: float, kwh: Callable[[float, float], float]
 ) -> Bill:
-    """`kwh` gives the energy used between two times."""
+    """Price the energy of a span by the signal. `kwh` gives the energy between two times."""
     amount, unpriced_kwh, reached = 0.0, 0.0, start
     if signal and (rate := per_kwh(signal.unit)):
         for since, until, value in signal.pieces(start, end):
@@ -39,7 +41,10 @@ def bill(
 
 
 def obstacle(tariffs: Tariffs, kind: SignalKind, signals: Mapping[str, Signal]) -> str | None:
-    """Why no schedule of this type can be billed by. None if one can, or if there is none."""
+    """Return why no schedule of this type can be used for billing.
+
+    The result is None if one can, or if there is none of the type and none is named.
+    """
     if name := tariffs.schedule(kind, signals):
         unit = signals[name].unit
         usable = bill_unit(signals[name])

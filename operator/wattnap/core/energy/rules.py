@@ -1,4 +1,4 @@
-"""Threshold rules, and whether one holds at a given time."""
+"""Threshold and budget rules, and the tests of whether one holds at a given time."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _KNOWN_SHARE_OF_DAY = 0.75
 
 
 class Fallback(StrEnum):
-    """What a rule does while its signal is unknown."""
+    """The behaviour of a rule while its signal is unknown."""
 
     NO_CAP = "NoCap"
     CAP = "Cap"
@@ -24,6 +24,8 @@ class Fallback(StrEnum):
 
 
 class Threshold(Struct, frozen=True):
+    """The condition that a schedule is above or below a value or a percentile."""
+
     schedule: str
     above: bool
     value: float
@@ -34,12 +36,16 @@ class Threshold(Struct, frozen=True):
 
 
 class Budget(Struct, frozen=True):
+    """The condition that a pool has used up its kWh for the month, or for the month so far."""
+
     monthly_kwh: float
     paced: bool = True
     """Hold as soon as the month's use is ahead of an even spending of the budget."""
 
 
 class Rule(Struct, frozen=True):
+    """A cap on nodes or watts that applies while a condition holds."""
+
     name: str
     when: Threshold | Budget
     max_nodes: int | None = None
@@ -50,13 +56,15 @@ class Rule(Struct, frozen=True):
 
 
 class Ramp(Struct, frozen=True):
+    """How many nodes a cap may rise or fall by in each interval."""
+
     up: int
     down: int
     every_seconds: float
 
 
 class Rules(Struct, frozen=True):
-    """A pool's rules, with what they share."""
+    """A pool's rules, with the settings that they share."""
 
     each: tuple[Rule, ...]
     pool_size: int
@@ -71,11 +79,13 @@ class UnknownError(Exception):
 
 
 def month_span(time: float, time_zone: str) -> tuple[float, float]:
+    """Return the start and the end of the local month that contains the time."""
     first = _midnight(time, time_zone).replace(day=1)
     return first.timestamp(), (first + timedelta(days=32)).replace(day=1).timestamp()
 
 
 def day_span(time: float, time_zone: str) -> tuple[float, float]:
+    """Return the start and the end of the local day that contains the time."""
     midnight = _midnight(time, time_zone)
     return midnight.timestamp(), (midnight + timedelta(days=1)).timestamp()
 
@@ -88,7 +98,10 @@ def _midnight(time: float, time_zone: str) -> datetime:
 def passes_threshold(
     when: Threshold, slack: float, signals: Mapping[str, Signal], time: float
 ) -> bool:
-    """`slack` is the hysteresis of a rule that holds already, and otherwise 0."""
+    """Return whether the schedule is past the threshold, or raise UnknownError.
+
+    `slack` is the hysteresis of a rule that holds already, and otherwise 0.
+    """
     signal = signals.get(when.schedule)
     value = signal.at(time) if signal else None
     if signal is None or value is None:
@@ -104,6 +117,7 @@ def passes_threshold(
 
 
 def passes_budget(when: Budget, slack: float, used_kwh: float, time: float, zone: str) -> bool:
+    """Return whether the month's energy exceeds the budget, less the hysteresis `slack`."""
     start, end = month_span(time, zone)
     # A day's share is granted in advance, or the first watt of the month would start the rule.
     share = min((time - start + 86400) / (end - start), 1) if when.paced else 1

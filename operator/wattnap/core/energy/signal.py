@@ -16,12 +16,16 @@ Piece = tuple[float, float, float]
 
 
 class SignalKind(StrEnum):
+    """The quantity that a signal measures."""
+
     PRICE = "Price"
     CARBON = "Carbon"
     TEMPERATURE = "Temperature"
 
 
 class Signal(Struct, frozen=True, cache_hash=True):
+    """A step function of time with a unit, stored as sorted pieces."""
+
     kind: SignalKind
     unit: str
     starts: tuple[float, ...] = ()
@@ -42,7 +46,10 @@ class Signal(Struct, frozen=True, cache_hash=True):
         *,
         sampled: bool = False,
     ) -> Self:
-        """From pieces in any order. Neighbours of one value are joined; an overlap is an error."""
+        """Build a signal from pieces in any order.
+
+        Neighbours of one value are joined, and an overlap is an error.
+        """
         starts: list[float] = []
         ends: list[float] = []
         values: list[float] = []
@@ -58,12 +65,12 @@ class Signal(Struct, frozen=True, cache_hash=True):
         return cls(kind, unit, tuple(starts), tuple(ends), tuple(values), time_zone, sampled)
 
     def at(self, t: float) -> float | None:
-        """None where the value is unknown or stale."""
+        """Return the value at a time, or None where it is unknown or stale."""
         index = bisect_right(self.ends, t)
         return self.values[index] if index < len(self.ends) and self.starts[index] <= t else None
 
     def pieces(self, start: float, end: float) -> Iterator[Piece]:
-        """What is known between two times, in order and clipped to them."""
+        """Yield the known pieces between two times, in order and clipped to them."""
         for index in range(bisect_right(self.ends, start), len(self.ends)):
             begins = max(self.starts[index], start)
             if begins >= end:
@@ -71,7 +78,7 @@ class Signal(Struct, frozen=True, cache_hash=True):
             yield begins, min(self.ends[index], end), self.values[index]
 
     def next_change(self, t: float) -> float:
-        """The first time after `t` at which `at` answers differently, or infinity."""
+        """Return the first time after `t` at which `at` answers differently, or infinity."""
         index = bisect_right(self.ends, t)
         if index == len(self.ends):
             return math.inf

@@ -76,13 +76,13 @@ def _parse(unit: str) -> _Unit | None:
 
 
 def kind_of(unit: str) -> SignalKind | None:
-    """What the unit measures, or None if it is not known."""
+    """Return the quantity that the unit measures, or None if the unit is not known."""
     known = _parse(unit)
     return known.kind if known else None
 
 
 def convert(value: float, from_unit: str, to_unit: str) -> float:
-    """Raises ValueError, with the cause, if the units do not convert."""
+    """Convert a value between units, or raise a ValueError that says why they do not convert."""
     source, target = _parse(from_unit), _parse(to_unit)
     if _plain(from_unit) == _plain(to_unit) or (source and source == target):
         return value
@@ -102,7 +102,7 @@ def convert(value: float, from_unit: str, to_unit: str) -> float:
 
 
 def per_kwh(unit: str) -> tuple[float, str] | None:
-    """The factor to money, or to kg of CO2, per kWh, with the currency or "kg"."""
+    """Return the factor to money or to kg of CO2 per kWh, with the currency or "kg"."""
     known = _parse(unit)
     if known is None or known.kind is SignalKind.TEMPERATURE:
         return None

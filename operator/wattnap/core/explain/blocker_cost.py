@@ -1,4 +1,4 @@
-"""What the things that keep nodes awake cost, if the load stayed as it is now.
+"""Estimates the energy that blockers cost, if the load stayed as it is now.
 
 A blocker costs nothing on a node that is needed anyway. Elsewhere all of a node's blockers must go
 before it sleeps, so each bears an equal share, which is their Shapley value.
@@ -26,6 +26,8 @@ _LEFT_ALONE = (Reason.CONTROL_PLANE, Reason.NOT_READY)
 
 
 class Verdict(Struct, frozen=True):
+    """Why a node is needed even without its blockers, or else the kWh a day that they cost."""
+
     needed: Why | None = None
     """Why it would be awake without its blockers too."""
     kwh_per_day: float = 0
@@ -38,8 +40,11 @@ def blocker_costs(
     policy: Policy,
     candidates: Collection[str],
 ) -> dict[str, Verdict]:
-    """For each candidate that is awake. Those that nothing blocks get the first chance to sleep."""
-    # The remedy for a pinned pod frees it of its node, so only its size counts.
+    """Estimate the kWh a day that each awake candidate would save without its blockers.
+
+    Unblocked nodes are assumed to sleep first.
+    """
+    # The remedy for a blocking pod frees it of its node, so only its size counts.
     freed = [replace(node, workload=tuple(map(_freed, node.workload))) for node in nodes]
     cycle = Cycle(Snapshot(freed), policy, 0)
     awake = [node for node in freed if node.state.phase is Phase.AWAKE]

@@ -15,6 +15,8 @@ _LEAD_IN_SECONDS = 86400
 
 
 class RulePreview(Struct, frozen=True):
+    """The signals' values, the rules that hold and their cap, during one period."""
+
     values: Mapping[str, float | None]
     """By the schedule's name. None is unknown."""
     rules: tuple[str, ...] = ()
@@ -27,13 +29,15 @@ class RulePreview(Struct, frozen=True):
 
 
 class PreviewPeriod(Struct, frozen=True):
+    """A span of time in which the preview stays the same."""
+
     start: float
     end: float
     outlook: RulePreview
 
 
 def held(signal: Signal, now: float) -> Signal:
-    """A sampled signal, as if its reading now were to stay."""
+    """Return a sampled signal as if its present reading were to stay, and any other as it is."""
     if not signal.sampled:
         return signal
     value = signal.at(now)
@@ -48,8 +52,11 @@ def periods(
     holding: frozenset[str] | None = None,
     month_kwh: float = 0,
 ) -> list[PreviewPeriod]:
-    """Neighbours differ in something. `holding` are the rules in force at the start; without them,
-    hysteresis and ramps are run in over the day before. `month_kwh` is of the start's month."""
+    """Cut the span into periods, at each change of a value, a rule or the cap.
+
+    `holding` are the rules in force at the start; without them, hysteresis and ramps are run in
+    over the day before. `month_kwh` is of the start's month.
+    """
     start, end = span
     caps = list(_caps(policy.rules, signals, span, holding, month_kwh)) if policy.rules else []
     caps.reverse()

@@ -1,8 +1,9 @@
 """The Adaptive strategy: the least energy at which sleeping adds `targetWait` to the mean wait.
 
-After each event, and ever more rarely while nothing happens, it reads the `signs` of coming work,
-has the `network` forecast the need for spare nodes, and makes the `choice` that gains most at the
-present `price` of waiting. The `lessons` train the network, and the `ledger` steers the price.
+After each event, and ever more rarely while nothing happens, it computes the `features` of coming
+work, has the `network` forecast the need for spare nodes, and picks the `spare_count` that gains
+most at the present `wait_price`. `training` teaches the network, and `added_wait` steers the price.
+
 It counts nodes, and does not know which of a mixed pool's nodes the coming work will need.
 """
 
@@ -52,12 +53,15 @@ class _Stored(msgspec.Struct, rename="camel"):
 
 
 class Adaptive:
+    """The Learner of the Adaptive strategy for one pool."""
+
     def __init__(self) -> None:
         self._signs, self._network, self._price = Signs(), Network(), WaitPrice()
         self._jobs, self._price_now = 0, 0.0
         self.restart()
 
     def restart(self) -> None:
+        """Forget the work in flight and the open forecasts, and keep what was learned."""
         self._signs.restart()
         self._lessons, self._ledger = Lessons(self._network), Ledger()
         self._known_until = self._signs.clock
@@ -66,6 +70,7 @@ class Adaptive:
         self._advice = Advice()
 
     def advise(self, events: Sequence[WorkEvent], situation: Situation) -> Advice:
+        """Learn from the new events, and return how many empty nodes to keep."""
         now, sleep = situation.now, situation.policy.sleep
         if now < self._signs.clock - _CLOCK_STEP_SECONDS:
             # The clock was set back, or a seed was dated in the future.
@@ -150,6 +155,7 @@ class Adaptive:
         return Advice(spare, keep, _FORECAST, timeout, requeue_time=self._next_look)
 
     def describe(self) -> dict[str, Any]:
+        """Return the status fields: jobs seen, added wait, its price, and spare nodes."""
         shown: dict[str, Any] = {"strategy": "Adaptive", "jobsSeen": self._jobs}
         if self._jobs < FIRST_JOBS:
             return shown | {"message": f"It acts as Timeout until it has seen {FIRST_JOBS} jobs."}
@@ -161,6 +167,7 @@ class Adaptive:
         return shown | {"message": message, "spareNodes": self._advice.keep_nodes}
 
     def dump(self) -> dict[str, Any]:
+        """Return the network, the counts and the price of waiting as JSON values."""
         clock = self._signs.clock if self._signs.clock > -math.inf else None
         arrays = (a.astype("<f4").tobytes() for a in (self._network.state, self._signs.counts))
         stored = _Stored(clock, self._jobs, self._network.steps, self._price, *arrays)
@@ -169,6 +176,7 @@ class Adaptive:
 
     @classmethod
     def load(cls, data: object) -> Self:
+        """Restore a learner from the result of `dump`, or raise ValueError."""
         stored, learner = msgspec.convert(data, _Stored), cls()
         learner._jobs, learner._price = stored.jobs, stored.price
         learner._network.steps = stored.steps

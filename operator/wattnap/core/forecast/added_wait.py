@@ -1,8 +1,8 @@
 """Estimates the wait that sleeping added to each job, from events alone.
 
 A job's wait is no measure of it: on a full pool the job would have waited anyway, and a job that
-starts late holds its nodes late, which delays others. So the ledger plays the same jobs, with the
-run times that it saw, on a shadow pool that is always on, and takes the difference.
+starts late holds its nodes late, which delays others. So this plays the same jobs, with the run
+times that it saw, on a shadow pool that is always on, and takes the difference.
 
 The shadow knows no constraints and no fragments. Lest sleeping be blamed for those, a job is
 charged at most the time that pods waited for wakes meanwhile, plus what it inherited.
@@ -30,6 +30,8 @@ class _Job:
 
 
 class Ledger:
+    """Compares each job's real start with its start on a shadow pool that is always on."""
+
     def __init__(self) -> None:
         self._jobs: dict[str, _Job] = {}
         self._waiting = 0
@@ -44,11 +46,15 @@ class Ledger:
         self._shadow_ends: list[tuple[float, float]] = []
 
     def note_short(self, short: bool, now: float) -> None:
+        """Record whether pods are waiting for a wake from now on."""
         self._short_seconds = self._short_clock(now)
         self._short_since = now if short else None
 
     def note(self, event: WorkEvent, counts: bool) -> None:
-        """Work that does not count takes room in the shadow, but is never settled."""
+        """Record a job's arrival, start or end.
+
+        Work that does not count takes room in the shadow, but is never settled.
+        """
         time, uid = event.time, event.work.uid
         if event.stage is Stage.ARRIVED and uid not in self._jobs:
             arrived_at = time if counts else math.inf
@@ -60,7 +66,7 @@ class Ledger:
             self._finish(self._jobs.pop(uid), time)
 
     def settle(self, now: float, nodes: int, boot_seconds: float) -> list[float]:
-        """The added waits of the jobs that can now be judged."""
+        """Return the added waits of the jobs that can now be judged."""
         added, ends = [], self._shadow_ends
         while (
             self._unsettled and self._unsettled[0][2].started_at < now - _LAG_BOOTS * boot_seconds

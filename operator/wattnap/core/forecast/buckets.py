@@ -13,12 +13,13 @@ RUNGS = (1, 2, 3, 4, *(base << power for power in range(15) for base in (5, 6, 7
 
 
 def rung_of(nodes: float) -> int:
+    """Return the index of the smallest bucket that holds this many nodes."""
     return min(bisect_left(RUNGS, nodes), len(RUNGS) - 1)
 
 
 @dataclass(frozen=True, slots=True)
 class Ladder:
-    """The rungs up to a count of free nodes. A span is the rung below, and the rung."""
+    """The buckets up to a count of free nodes. A span is a bucket's lower and upper count."""
 
     spans: tuple[tuple[int, int], ...]
     shape: Floats
@@ -30,6 +31,7 @@ class Ladder:
 
 @lru_cache(maxsize=2048)
 def ladder(free: int, nodes: int) -> Ladder:
+    """Return the buckets for a pool of `nodes`, of which `free` are not in use."""
     tops = [*RUNGS[: rung_of(free)], free]
     high, low = np.array(tops), np.array([0, *tops[:-1]])
     shape = [np.log(high) / 3, np.log(high - low) / 3, high == free, high / free]

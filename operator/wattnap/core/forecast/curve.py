@@ -31,6 +31,7 @@ class Peak(Struct, frozen=True):
     """The demand that arrives in it on a weekday."""
 
     def slots(self) -> list[float]:
+        """Return the nodes expected in each half hour of the peak."""
         points = _middles(round(self.hours / SLOT_HOURS))
         density = [gamma_density(x, self.shape, self.scale_hours) for x in points]
         total = sum(density)
@@ -38,6 +39,8 @@ class Peak(Struct, frozen=True):
 
 
 class Curve(Struct, frozen=True):
+    """The fitted demand of a day, as peaks and as half-hour totals, with its error."""
+
     peaks: tuple[Peak, ...]
     slots: tuple[float, ...]
     """The demand in each half hour of a weekday, from midnight."""
@@ -47,7 +50,7 @@ class Curve(Struct, frozen=True):
     bursts: int
 
     def demand(self, day: int, hour: float, hours: float) -> float:
-        """The nodes expected to be asked for in a span. `hour` may reach into later days."""
+        """Return the nodes expected to be asked for in a span. `hour` may reach into later days."""
         total, start, end = 0.0, hour / SLOT_HOURS, (hour + hours) / SLOT_HOURS
         for slot in range(math.floor(start), math.ceil(end)):
             factor = self.weekend_factor if is_weekend(day + slot // SLOTS) else 1
@@ -56,6 +59,7 @@ class Curve(Struct, frozen=True):
 
 
 def is_weekend(day: int) -> bool:
+    """Return whether the day with this ordinal is a Saturday or a Sunday."""
     return date.fromordinal(day).weekday() >= 5
 
 

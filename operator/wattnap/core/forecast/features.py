@@ -1,7 +1,7 @@
-"""The signs of coming work, as one row of numbers for each rung of the ladder.
+"""The features from which Adaptive forecasts work, as one row of numbers for each bucket.
 
 Most are counts of recent events, by the size of the job, that fade at several speeds. Time is
-measured in boots, so that the same signs serve machines that boot in seconds or in minutes.
+measured in boots, so that the same features serve machines that boot in seconds or in minutes.
 """
 
 import heapq
@@ -49,6 +49,8 @@ class _User:
 
 
 class Signs:
+    """The fading counts of a pool's job events, and the work that is in flight."""
+
     def __init__(self) -> None:
         self.boot_seconds = 1.0
         self.counts = np.zeros((len(RUNGS), _COUNTS))
@@ -61,6 +63,7 @@ class Signs:
         self.restart()
 
     def restart(self) -> None:
+        """Forget the work in flight, and keep the counts of past events."""
         self.demand = 0.0
         """The nodes that the work which has arrived, and not finished, fills."""
         self._arrived: dict[str, float] = {}
@@ -74,6 +77,7 @@ class Signs:
             user.queued.clear()
 
     def advance(self, now: float) -> None:
+        """Fade the counts up to `now`."""
         if now > self.clock:
             boots = min((now - self.clock) / self.boot_seconds, 1e6)
             self.counts *= np.exp(boots * _FADE_RATES)
@@ -82,7 +86,7 @@ class Signs:
             self.clock = now
 
     def note(self, event: WorkEvent, news: bool) -> None:
-        """An event that is no news only says what is in flight."""
+        """Record a job event. If it is not `news`, it only updates the work in flight."""
         work, stage = event.work, event.stage
         if stage is Stage.STARTED:
             if work.requested_seconds:
@@ -109,9 +113,11 @@ class Signs:
             self._last[stage] = self.clock
 
     def quiet_seconds(self) -> float:
+        """Return the time since the last event of any kind."""
         return self.clock - max(self._last.values())
 
     def note_busy(self, busy: int, nodes: int) -> None:
+        """Record how many nodes are busy, and when the count last fell from each level."""
         if len(self._left_at) <= nodes:
             self._left_at = np.append(self._left_at, np.full(nodes, -math.inf))
         if busy < self._busy:
@@ -119,6 +125,7 @@ class Signs:
         self._busy = busy
 
     def rows(self, rungs: Ladder, nodes: int) -> Floats:
+        """Return the network's input: one row of features for each bucket."""
         count = len(rungs.spans)
         queue = self._queue[:count]
         amounts = np.empty((count, _AMOUNTS), np.float32)

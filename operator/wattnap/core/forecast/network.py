@@ -1,8 +1,8 @@
-"""A small neural network that learns, as it runs, what the signs say about a rung's nodes.
+"""A small neural network that learns, as it runs, the need for each bucket of spare nodes.
 
-It has one hidden layer beside a linear model, and is shared by all rungs. For a long and a short
-horizon it gives the jobs that will need the rung to start (Poisson regression), and the share of
-the rung's nodes that will be used (logistic regression). It starts with no knowledge of any log.
+It has one hidden layer beside a linear model, and is shared by all buckets. For a long and a short
+horizon it gives the jobs that will need the bucket to start (Poisson regression), and the share of
+the bucket's nodes that will be used (logistic regression). It starts with no knowledge of any log.
 """
 
 import numpy as np
@@ -22,6 +22,8 @@ _ROWS_AT_ONCE = 256
 
 
 class Network:
+    """The network's weights, with the running moments of its Adam optimiser."""
+
     def __init__(self) -> None:
         self.state = np.zeros((3, _FIRST_LAYER + _HIDDEN * OUTPUTS), np.float32)
         """The weights, and Adam's means of their gradients and of the squares of those."""
@@ -33,9 +35,11 @@ class Network:
         self._first[-1, _HIDDEN:] = -4, -5, -3, -4
 
     def predict(self, rows: Floats) -> Floats:
+        """Return the forecasts for each row of features."""
         return self._forward(rows)[1]
 
     def learn(self, rows: Floats, outcomes: Floats) -> None:
+        """Take one gradient step towards the outcomes that followed these rows."""
         # Not zero, or the means of an unused weight would fade into slow, denormal numbers.
         gradient = np.full(self.state.shape[1], 1e-12, np.float32)
         for at in range(0, len(rows), _ROWS_AT_ONCE):

@@ -16,9 +16,9 @@ def choose(
     price: float,
     hardware: Hardware,
 ) -> tuple[int, int]:
-    """How many empty nodes to wake up to, and how many to keep, when `ready` are up already.
+    """Return how many empty nodes to wake up to and how many to keep, when `ready` are up.
 
-    A job gains only if all its nodes are awake, so gains add up from the lowest rung. A node that
+    A job gains only if all its nodes are awake, so gains add up from the lowest bucket. A node that
     is up is judged over both horizons: a short wait may pay where a long one would not.
     """
     boot, cycle = hardware.boot_seconds, hardware.break_even_seconds

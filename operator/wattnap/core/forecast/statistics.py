@@ -12,7 +12,7 @@ _LEAST_SPREAD = 1e-4
 
 
 def fit_gamma(points: Sequence[float], weights: Sequence[float]) -> tuple[float, float]:
-    """The shape and the scale of greatest likelihood, for weighted positive points."""
+    """Return the most likely shape and scale of a gamma, for weighted positive points."""
     total = sum(weights)
     mean = sum(w * x for x, w in zip(points, weights, strict=True)) / total
     mean_log = sum(w * math.log(x) for x, w in zip(points, weights, strict=True)) / total
@@ -26,6 +26,7 @@ def fit_gamma(points: Sequence[float], weights: Sequence[float]) -> tuple[float,
 
 
 def gamma_density(x: float, shape: float, scale: float) -> float:
+    """Return the density of the gamma distribution at a positive `x`."""
     return math.exp((shape - 1) * math.log(x / scale) - x / scale - math.lgamma(shape)) / scale
 
 
@@ -40,7 +41,7 @@ def _polygammas(x: float) -> tuple[float, float]:
 
 
 def high_outliers(values: Sequence[float], alpha: float) -> set[int]:
-    """The places of the values that the one-sided Grubbs test finds too high."""
+    """Return the indexes of the values that the one-sided Grubbs test finds too high."""
     count = len(values)
     mean = sum(values) / count
     deviation = math.sqrt(sum((x - mean) ** 2 for x in values) / (count - 1))
@@ -52,7 +53,7 @@ def high_outliers(values: Sequence[float], alpha: float) -> set[int]:
 
 @lru_cache(maxsize=16)
 def grubbs_limit(count: int, alpha: float) -> float:
-    """The critical value, for an even count.
+    """Return the critical value of Grubbs's test, for an even count.
 
     It is (n - 1) / sqrt(n) * sin(a), where tan(a) * sqrt(n - 2) is the quantile of Student's t
     with alpha / n above it. For even degrees of freedom, t's distribution is a finite sum in a.

@@ -19,7 +19,10 @@ _RECOUNT_SECONDS = 3600
 
 
 class Learned:
-    """One pool's entry in Memory. It changes in place, so a Memory serves for one decision."""
+    """One pool's strategy and what it has learned.
+
+    It changes in place, so a Memory serves for only one decision.
+    """
 
     def __init__(self, strategy: Strategy, learner: Learner | None = None) -> None:
         self.strategy = strategy
@@ -27,6 +30,7 @@ class Learned:
         self._hardware: tuple[float, int, Hardware] | None = None
 
     def hardware(self, pool: Pool, now: float) -> Hardware:
+        """Return the pool's size and mean profile, recomputed only now and then."""
         count = sum(map(len, pool.phases.values()))
         if not self._hardware or self._hardware[1] != count or now >= self._hardware[0]:
             profiles = [node.profile for nodes in pool.phases.values() for node in nodes]
@@ -81,18 +85,24 @@ def train(events: Sequence[WorkEvent], policy: PoolPolicy, profiles: Sequence[Pr
 
 
 def describe(learned: Learned) -> dict[str, Any]:
-    """The fields of `api.workload.Forecast`."""
+    """Return the status fields of `api.v1alpha1.workload.Forecast`."""
     return learned.learner.describe()
 
 
 def dump(learned: Learned) -> dict[str, Any]:
-    """Plain JSON values, under 100 kB. Work in flight is left out: report it again after `load`."""
+    """Return what was learned as plain JSON values, under 100 kB.
+
+    Work in flight is left out: report it again after `load`.
+    """
     head = {"version": FORMAT_VERSION, "strategy": learned.strategy.value}
     return head | {"state": learned.learner.dump()}
 
 
 def load(data: Mapping[str, Any]) -> Learned | None:
-    """None if it is damaged or from a later release. The strategy then learns afresh."""
+    """Restore the result of `dump`, or return None if it is damaged or from a later release.
+
+    The strategy then learns afresh.
+    """
     try:
         strategy = Strategy(data["strategy"])
         if data["version"] != FORMAT_VERSION:

@@ -34,20 +34,30 @@ class _Lesson:
 
 
 class Lessons:
+    """The forecasts that await their outcome, and the batch that is ready for training."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self._open: deque[_Lesson] = deque()
         self._closed: list[_Lesson] = []
 
     def due(self, now: float, boot: float) -> bool:
-        """Forecasts made close together would teach the same, and give a burst too much weight."""
+        """Return whether enough time has passed to open another training example.
+
+        Forecasts made close together would teach the same, and give a burst too much weight.
+        """
         return not self._open or now >= self._open[-1].time + _APART_BOOTS * boot
 
     def open(self, now: float, demand: float, rungs: Ladder, rows: Floats) -> None:
+        """Keep the features of a forecast, to be trained on once its outcome is known."""
         self._open.append(_Lesson(now, whole_nodes(demand), rungs, rows))
 
     def note_arrival(self, now: float, demand_before: float, demand: float) -> None:
-        """Nodes that other work frees meanwhile count towards a job; those it takes, against."""
+        """Add a job's arrival to the outcome of each open forecast.
+
+        Nodes that other work frees meanwhile count towards the job, and nodes that it takes count
+        against.
+        """
         before, after = whole_nodes(demand_before), whole_nodes(demand)
         for lesson in self._open:
             free = lesson.rungs.spans[-1][1]
@@ -56,6 +66,7 @@ class Lessons:
                 lesson.needs.append((now, min(after - lesson.busy, free)))
 
     def close(self, now: float, boot: float) -> None:
+        """Close the forecasts whose horizon has passed, and train once there is a full batch."""
         while self._open and self._open[0].time + LONG_BOOTS * boot < now:
             self._closed.append(self._open.popleft())
         if len(self._closed) >= _BATCH:
@@ -70,6 +81,7 @@ class Lessons:
 
 
 def whole_nodes(demand: float) -> int:
+    """Round a demand up to whole nodes, ignoring rounding errors."""
     return math.ceil(demand - 1e-6)
 
 

@@ -24,6 +24,8 @@ _LUMP_BOOTS = 1.2
 
 
 class WaitPrice(Struct, rename="camel"):
+    """The state of the feedback loop that sets the price of waiting."""
+
     target_seconds: _Finite = 0
     jobs: Annotated[int, Meta(ge=0, le=_MEMORY_JOBS)] = 0
     level: Annotated[float, Meta(ge=_LOWEST_LEVEL, le=_HIGHEST_LEVEL)] = 0
@@ -33,10 +35,12 @@ class WaitPrice(Struct, rename="camel"):
     mean_seconds: _Finite = 0
 
     def aim(self, target_seconds: float) -> None:
+        """Set the target wait. A new target restarts the count of jobs and the debt."""
         if target_seconds != self.target_seconds:
             self.target_seconds, self.jobs, self.debt = target_seconds, 0, 0
 
     def charge(self, added_seconds: float, boot_seconds: float) -> None:
+        """Take in one job's added wait, and move the level and the debt."""
         self.jobs = min(self.jobs + 1, _MEMORY_JOBS)
         self.mean_seconds += (added_seconds - self.mean_seconds) / self.jobs
         aim, payback = _AIM * self.target_seconds, self._payback_jobs()
@@ -49,6 +53,7 @@ class WaitPrice(Struct, rename="camel"):
         self.level = _within(self.level + step, _LOWEST_LEVEL, _HIGHEST_LEVEL)
 
     def value(self, nodes: int, boot_seconds: float) -> float:
+        """Return the price: the seconds that a node may idle to save one job one second."""
         guess = _FIRST_GUESS * nodes * max(boot_seconds / self.target_seconds - 1, 0.05)
         payback = _within(self.debt / self._payback_jobs(), -0.3, 0.6)
         # Once the mean itself is well over the target, holding it matters more than a steady price.

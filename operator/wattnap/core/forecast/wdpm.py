@@ -39,6 +39,8 @@ class _Stored(msgspec.Struct, rename="camel"):
 
 
 class Wdpm:
+    """The Learner of the WDPM strategy for one pool."""
+
     def __init__(self) -> None:
         self.curve: Curve | None = None
         self._days: dict[int, list[float]] = {}
@@ -53,6 +55,7 @@ class Wdpm:
         self._advised: object = None
 
     def advise(self, events: Sequence[WorkEvent], situation: Situation) -> Advice:
+        """Add the new arrivals to the day's totals, and return the spare nodes for this period."""
         policy, now = situation.policy, situation.now
         if not self._watching:
             self._begin(events, situation)
@@ -120,9 +123,11 @@ class Wdpm:
         self._fitted, self._whole_days = (today, model), len(whole)
 
     def restart(self) -> None:
+        """Begin to watch afresh at the next advice, and keep the past days."""
         self._watching, self._advised = False, None
 
     def describe(self) -> dict[str, Any]:
+        """Return the status fields: the days of history, the fitted peaks and the spare nodes."""
         shown: dict[str, Any] = {"strategy": "WDPM", "historyDays": self._whole_days}
         if (curve := self.curve) is None:
             return shown | {"message": "No whole day of demand yet, so it acts as Timeout."}
@@ -145,6 +150,7 @@ class Wdpm:
         }
 
     def dump(self) -> dict[str, Any]:
+        """Return the half-hour totals of the past days as JSON values."""
         days = [(day, [round(x, 3) for x in totals]) for day, totals in sorted(self._days.items())]
         clock = self._clock if days else None
         stored: dict[str, Any] = msgspec.json.decode(
@@ -154,6 +160,7 @@ class Wdpm:
 
     @classmethod
     def load(cls, data: object) -> Self:
+        """Restore a learner from the result of `dump`."""
         stored, learner = msgspec.convert(data, _Stored), cls()
         learner._days, learner._partial = dict(stored.days), set(stored.partial)
         if stored.clock is not None:

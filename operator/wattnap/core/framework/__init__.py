@@ -1,1 +1,4 @@
-"""What the stages of a decision share: the Stage protocol, the Cycle and the Memory."""
+"""The parts that all stages of a decision share: the Stage protocol, the Cycle and the Memory.
+
+State that only one feature uses belongs in that feature's folder, under a Key of its own.
+"""

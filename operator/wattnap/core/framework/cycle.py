@@ -58,13 +58,14 @@ class Pool:
         return self.policy.drain.repacks and self.consolidates
 
     def exempts(self, priority: float) -> bool:
+        """Return whether pods of this priority are exempt from the pool's caps."""
         rules = self.policy.rules
         return rules is not None and priority >= rules.exempt_priority
 
 
 @dataclass(slots=True)
 class DrainBudget:
-    """What the empty nodes of a pool leave for drains."""
+    """The nodes and the concurrent sleeps that a pool's empty nodes leave for drains."""
 
     pool: Pool
     light: list[NodeView]
@@ -121,10 +122,12 @@ class Cycle:
 
     @cached_property
     def simulation(self) -> Simulation:
+        """The scratch copy of the cluster on which all stages place pods, made on first use."""
         return Simulation(self.snapshot.nodes)
 
     @cached_property
     def spreading(self) -> Spreading:
+        """The count of nodes for each group of replicas, made on first use."""
         return Spreading(self.snapshot.nodes)
 
     @cached_property
@@ -136,21 +139,26 @@ class Cycle:
         return node.shared_watts if node.rack and node.rack not in self._racks_in_use else 0
 
     def usable(self, phase: Phase) -> list[NodeView]:
+        """Return the usable nodes of all pools that are in this phase."""
         return [node for pool in self.pools.values() for node in pool.phases[phase] if node.usable]
 
     def requeue_at(self, time: float) -> None:
+        """Ask for another decision at this time, if it is in the future and the earliest so far."""
         if self.now < time < self.plan.requeue_time:
             self.plan.requeue_time = time
 
     def forbids(self, node: NodeView, priority: float = -math.inf) -> Rule | None:
-        """The rule against waking the node for pods of this priority."""
+        """Return the rule that forbids waking the node for pods of this priority, or None."""
         pool = self.pools[node.pool]
         if pool.headroom is None or node.name in self.wanted or pool.exempts(priority):
             return None
         return None if node.state.phase is Phase.WAKING else pool.headroom.forbids(node)
 
     def wake(self, node: NodeView, why: Why, *, capped: bool = False) -> None:
-        """With `capped`, the wake is left out if a rule forbids it."""
+        """Mark the node as wanted, and order a wake if it needs one and the pool's limits allow.
+
+        With `capped`, the wake is left out if a rule forbids it.
+        """
         if node.name in self.wanted or (capped and self.forbids(node)):
             return
         self.wanted.add(node.name)
@@ -165,6 +173,7 @@ class Cycle:
         self.plan.orders[node.name] = Order(True, why)
 
     def sleep(self, node: NodeView, why: Why) -> None:
+        """Order the node to sleep or, in an observed pool, record that it would."""
         pool = self.pools[node.pool]
         pool.sleeps += 1
         if pool.policy.enforce:

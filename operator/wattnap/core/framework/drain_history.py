@@ -60,7 +60,7 @@ class Setback(Struct, frozen=True):
 
 
 class DrainHistory(Struct, frozen=True):
-    """What is known of the drains under way, and of the moves that did not help."""
+    """The drains under way, and the moves that did not help."""
 
     progress: Mapping[str, Progress] = {}
     """By the node's name."""

@@ -15,13 +15,16 @@ from wattnap.core.reasons import Reason, Why
 
 
 def added_watts(node: NodeView) -> float:
-    """The most that having it on adds to having it off."""
+    """Return the most watts that having the node on adds to having it off."""
     profile = node.profile
     return max(profile.busy_watts, profile.boot_watts, profile.shutdown_watts) - profile.off_watts
 
 
 class Headroom:
-    """Open nodes take pods, or will once booted. Powered nodes include those on their way out."""
+    """A pool's nodes and watts, counted against its cap.
+
+    Open nodes take pods, or will once booted. Powered nodes include those on their way out.
+    """
 
     def __init__(self, cap: Cap, nodes: Iterable[NodeView]) -> None:
         self._cap = cap
@@ -41,24 +44,28 @@ class Headroom:
             self._powered_watts += 0 if off else added_watts(node)
 
     def forbids(self, node: NodeView) -> Rule | None:
-        """The rule against waking the node, or against calling off its drain."""
+        """Return the rule that forbids waking the node or calling off its drain, or None."""
         if node.state.phase is Phase.DRAINING:
             return self._broken(self._open_nodes + 1, self._open_watts + added_watts(node))
         return self._broken(self._powered_nodes + 1, self._powered_watts + added_watts(node))
 
     def exceeded(self) -> Rule | None:
+        """Return the rule whose cap the open nodes exceed, or None."""
         return self._broken(self._open_nodes, self._open_watts)
 
     def open(self, node: NodeView) -> None:
+        """Count a node that is to wake, or whose drain is called off."""
         self._count_open(node, 1)
         if node.state.phase is not Phase.DRAINING:
             self._powered_nodes += 1
             self._powered_watts += added_watts(node)
 
     def close(self, node: NodeView) -> None:
+        """Stop counting a node as open. It still counts as powered."""
         self._count_open(node, -1)
 
     def candidates(self, best_first: Iterable[NodeView]) -> int:
+        """Return how many of the nodes the cap allows, taking them in this order."""
         count, watts = 0, 0.0
         for node in best_first:
             if not self._broken(count + 1, watts + added_watts(node)):
@@ -89,4 +96,5 @@ def has_room_for(
 
 
 def held_back(rule: Rule) -> Why:
+    """Return the reason to show for a wake that the rule forbids."""
     return Why(Reason.RULE_CAP, f"the rule {rule.name} caps the pool")

@@ -1,4 +1,4 @@
-"""What the stages of one decision leave for the next."""
+"""The values that the stages of one decision leave for the next."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

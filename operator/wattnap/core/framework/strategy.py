@@ -1,4 +1,4 @@
-"""What a strategy is told about its pool, and what it answers."""
+"""The inputs and the answer of a sleep strategy, and the Learner protocol."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,6 +18,8 @@ IDLE_TIMEOUT = Why(Reason.IDLE_TIMEOUT, "it has not been quiet for the idle time
 
 
 class Advice(Struct, frozen=True):
+    """A strategy's answer: how many empty nodes to wake up to, and how many to keep."""
+
     spare_nodes: int = 0
     """Empty nodes to have, even if that means waking some."""
     keep_nodes: int = 0
@@ -46,6 +48,8 @@ class Supply(Struct, frozen=True):
 
 
 class Situation(Struct):
+    """The state of a pool at the moment when its strategy is asked."""
+
     policy: PoolPolicy
     hardware: Hardware
     now: float
@@ -56,14 +60,16 @@ class Situation(Struct):
 
 
 class Learner(Protocol):
-    """What a strategy has learned of one pool. It changes in place, as copying would be slow."""
+    """A strategy that learns, for one pool. It changes in place, as copying would be slow."""
 
-    def advise(self, events: Sequence[WorkEvent], situation: Situation) -> Advice: ...
+    def advise(self, events: Sequence[WorkEvent], situation: Situation) -> Advice:
+        """Learn from the events since the last call, and return how many empty nodes to have."""
 
     def restart(self) -> None:
         """Forget the work in flight. It may be reported again, and is then not learned twice."""
 
     def describe(self) -> dict[str, Any]:
-        """The fields of a status. Those that are not known yet are left out."""
+        """Return the fields of a status, leaving out those that are not known yet."""
 
-    def dump(self) -> dict[str, Any]: ...
+    def dump(self) -> dict[str, Any]:
+        """Return what was learned as plain JSON values."""

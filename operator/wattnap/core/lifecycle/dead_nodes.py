@@ -1,4 +1,4 @@
-"""When to taint a dead node in place of the node controller.
+"""Decides when to taint a dead node in place of the node controller.
 
 That controller taints one silent node in each zone every 10 s, and sleepers queue for it too, so
 after a wave of sleeps a real failure would wait its turn for many minutes. These rules follow the
@@ -17,6 +17,8 @@ _CONTROLLER_FIRST_SECONDS = 10
 
 
 class Health(Struct, frozen=True):
+    """The facts about one node by which the node controller judges it."""
+
     name: str
     zone: str
     down_since: float | None
@@ -31,7 +33,10 @@ class Health(Struct, frozen=True):
 def to_taint(
     nodes: Iterable[Health], tainted_at: Mapping[str, float], now: float
 ) -> Iterator[Health]:
-    """At most one node of each zone. `tainted_at` is when the last one was, by zone."""
+    """Yield the dead nodes to taint now, at most one in each zone.
+
+    `tainted_at` is when the last one was tainted, by zone.
+    """
     zones: dict[str, list[Health]] = {}
     for node in nodes:
         zones.setdefault(node.zone, []).append(node)

@@ -27,7 +27,10 @@ _LIMITS = Limits(settle_seconds=0)
 
 
 def step_equipment(state: DeviceState, seen: Observation, order: Order | None, now: float) -> Step:
-    """Of the observation, only what the device's controller says is used."""
+    """Return the next step of a device that is not a node.
+
+    Of the observation, only what the device's controller says is used.
+    """
     ready_at = max(state.since, state.commanded_at) + seen.profile.boot_seconds
     restarted = state.phase is Phase.WAKING or state.why.reason is Reason.BOOT_TIMEOUT
     if state.phase in (Phase.AWAKE, Phase.DRAINING):

@@ -1,4 +1,4 @@
-"""Whether a device's drivers have been shown to switch its own node, and nothing else."""
+"""Checks that a device's drivers have been shown to switch its own node, and nothing else."""
 
 from collections.abc import Mapping
 
@@ -19,7 +19,7 @@ _UNMATCHED = Why(
 
 
 class Proof(Struct, frozen=True):
-    """Which of the drivers are known to reach this node."""
+    """Which of a device's drivers are known to reach its node, or why one reaches another."""
 
     wakes: bool = False
     shuts_down: bool = False
@@ -37,8 +37,11 @@ def verify_identity(
     inside_boot_id: str | None,
     needs_waker: bool = True,
 ) -> Proof:
-    """`owners` has the node of each UUID that only one node has. Pass no `boot_id` if it may be
-    out of date."""
+    """Compare the IDs that the drivers report with the Node's own.
+
+    `owners` has the node of each UUID that only one node has. Pass no `boot_id` if it may be out of
+    date.
+    """
     own, matched = machine_id(system_uuid), []
     for reported in (wake_uuid, shutdown_uuid):
         ids = spellings(reported)
@@ -62,7 +65,11 @@ def identity_blocker(
     shuts_down: bool = True,
     cuts_by_waker: bool = False,
 ) -> Why | None:
-    """Why the machine must not be sent down. The last two say which drivers would act on it."""
+    """Return why this node's drivers cannot be trusted to power it off, or None.
+
+    Set `shuts_down` if the shutdown driver will be used, and `cuts_by_waker` if the wake driver may
+    cut the power.
+    """
     if proof.mismatch or state.proven == address:
         return proof.mismatch
     safe = (proof.shuts_down or not shuts_down) and (proof.wakes or not cuts_by_waker)

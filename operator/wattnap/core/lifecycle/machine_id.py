@@ -1,4 +1,7 @@
-"""Whether a BMC belongs to a node. A mistyped address must never switch off another machine."""
+"""Normalises machines' UUIDs, to tell whether a BMC belongs to a node.
+
+A mistyped address must never switch off another machine.
+"""
 
 import uuid
 from functools import lru_cache
@@ -11,7 +14,7 @@ _PLACEHOLDERS = frozenset(
 
 @lru_cache(maxsize=16384)
 def machine_id(text: str | None) -> str | None:
-    """One spelling of a machine's UUID, or None if it identifies nothing.
+    """Return the canonical spelling of a machine's UUID, or None if it identifies nothing.
 
     SMBIOS stores the first three fields little-endian, and not every BMC swaps them back.
     """
@@ -25,7 +28,10 @@ def machine_id(text: str | None) -> str | None:
 
 @lru_cache(maxsize=16384)
 def spellings(text: str | None) -> frozenset[str]:
-    """The machines that a BMC may mean by a UUID. IPMI's own order reverses all 16 bytes."""
+    """Return the machine IDs that a BMC may mean by a UUID.
+
+    IPMI's own order reverses all 16 bytes.
+    """
     if text is None or (usual := machine_id(text)) is None:
         return frozenset()
     backwards = uuid.UUID(bytes=uuid.UUID(text.strip()).bytes_le[::-1])

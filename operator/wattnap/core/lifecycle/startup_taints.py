@@ -18,7 +18,7 @@ _LASTING = ("node.kubernetes.io/", "booking.wattnap.io/", "ToBeDeletedBy", "karp
 
 
 def follow_taints(state: DeviceState, keys: frozenset[str], now: float) -> DeviceState:
-    """Learn from the keys of the taints that the node has now."""
+    """Return the state with the startup taints learned from the taints that the node has now."""
     if not (state.phase is Phase.WAKING or just_woke(state, now)):
         return replace(state, new_taints=frozenset()) if state.new_taints else state
     new = gained_taints(state, keys)
@@ -29,10 +29,12 @@ def follow_taints(state: DeviceState, keys: frozenset[str], now: float) -> Devic
 
 
 def just_woke(state: DeviceState, now: float) -> bool:
+    """Return whether the node is Awake, and woke so lately that it may have startup taints."""
     return state.phase is Phase.AWAKE and now < state.woke_at + STARTUP_SECONDS
 
 
 def gained_taints(state: DeviceState, keys: Iterable[str]) -> frozenset[str]:
+    """Return the keys of the taints that the node has gained since it was last in service."""
     if state.taints is None:
         return frozenset()
     return frozenset(key for key in keys if not key.startswith(_LASTING)) - state.taints

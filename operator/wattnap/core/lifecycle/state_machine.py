@@ -45,6 +45,8 @@ _HARD = Why(Reason.HARD_POWER_OFF, "it does not shut down, and the pool allows a
 
 
 class Command(Enum):
+    """An action that a step asks the executor to carry out."""
+
     EVICT = auto()
     SHUT_DOWN = auto()
     CUT_POWER = auto()
@@ -52,6 +54,8 @@ class Command(Enum):
 
 
 class Cordon(Enum):
+    """Whether a Node is cordoned and by whom. LIFTED means that someone undid our cordon."""
+
     NONE = auto()
     OURS = auto()
     LIFTED = auto()
@@ -60,6 +64,8 @@ class Cordon(Enum):
 
 
 class Observation(Struct, frozen=True):
+    """The state of a device and its Node as seen now, which is the input of a step."""
+
     profile: Profile
     power: Power
     """UNKNOWN unless it was read after the last change of phase and the last command."""
@@ -91,6 +97,8 @@ class Observation(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
+    """The result of a step: the state to store, a command to send, and when to step again."""
+
     state: DeviceState
     command: Command | None = None
     requeue_time: float = math.inf
@@ -99,16 +107,20 @@ class Step(Struct, frozen=True):
 def step(
     state: DeviceState, seen: Observation, order: Order | None, limits: Limits, now: float
 ) -> Step:
-    """One move. If the state changed, call it again: more may follow at once."""
+    """Return the device's next state and command.
+
+    If the state changed, call it again, since more steps may follow at once.
+    """
     return _HANDLERS[state.phase](state, seen, order, limits, now)
 
 
 def still_attached(volumes: Sequence[str]) -> Why:
+    """Return the reason to show for a node whose volumes were not detached."""
     return Why(Reason.VOLUMES_ATTACHED, f"the volume {min(volumes)} was not detached from it")
 
 
 def refuse(state: DeviceState, why: Why, now: float) -> DeviceState:
-    """The state after the last check before a power-off has failed, and nothing was sent."""
+    """Return the state after the preflight check has failed and no power-off was sent."""
     if state.attempts > 1:
         # An earlier request may still take effect, so the node cannot be handed back yet.
         return state

@@ -14,7 +14,7 @@ from wattnap.core.model.snapshot import NodeView, PodView
 
 
 class Usage(Struct, frozen=True):
-    """One node at one moment."""
+    """One node's watts and CPU use at one moment."""
 
     view: NodeView
     watts: float
@@ -25,15 +25,17 @@ class Usage(Struct, frozen=True):
 
     @property
     def capacity(self) -> float:
+        """The node's allocatable CPUs."""
         return self.view.allocatable.get("cpu", 0) / 1000
 
     def modelled_watts(self, more_cpus: float = 0) -> float:
+        """Return the profile's watts at the node's present use plus `more_cpus`."""
         load = (self.cpus + more_cpus) / self.capacity if self.capacity else 0
         return self.view.profile.watts_at(min(max(load, 0), 1))
 
 
 class Shares(Struct, frozen=True):
-    """These add up to the node's watts."""
+    """A node's watts, split into idle, standby, system and each pod's part."""
 
     idle: float = 0
     """What it would draw without any work."""
@@ -45,6 +47,7 @@ class Shares(Struct, frozen=True):
 
 
 def attribute(usage: Usage) -> Shares:
+    """Split a node's watts among its pods by their CPU use."""
     if usage.view.state.phase not in (Phase.AWAKE, Phase.DRAINING):
         return Shares(standby=usage.watts, pods=dict.fromkeys(usage.pod_cpus, 0.0))
     pod_cpus = sum(usage.pod_cpus.values())
@@ -59,12 +62,14 @@ def attribute(usage: Usage) -> Shares:
 
 
 class Move(Struct, frozen=True):
+    """The best node to move a pod to, and the watts that this would save."""
+
     target: str
     saved_watts: float
 
 
 def best_moves(nodes: Sequence[Usage]) -> dict[str, Move]:
-    """For each pod that has room on another awake node, the best such move, taken by itself.
+    """Return the best move of each pod that has room on another awake node, taken by itself.
 
     It heeds requests, node affinity and taints, but not the places of other pods.
     The last pod of a node that may sleep saves that node's idle watts too.

@@ -33,6 +33,8 @@ _LEAST_SLOPE = 0.2
 
 
 class Point(Struct, frozen=True):
+    """The running mean of the readings near one tenth of the load."""
+
     load: float = 0
     watts: float = 0
     weight: float = 0
@@ -41,22 +43,25 @@ class Point(Struct, frozen=True):
 
 
 class CurveEvidence(Struct, frozen=True):
+    """All the readings of one machine, reduced to a point for each tenth of the load."""
+
     points: tuple[Point, ...] = (Point(),) * CURVE_POINTS
     spread: float = 0.05
     """The mean error of a reading. Errors are logarithms of ratios, so this is near 5%."""
 
     @property
     def weight(self) -> float:
+        """The total weight of the readings, which is about their number."""
         return sum(point.weight for point in self.points)
 
     @property
     def known_loads(self) -> list[float]:
-        """In rising order."""
+        """The loads that have enough readings, in rising order."""
         return [point.load for point in self.points if point.weight >= _KNOWN_WEIGHT]
 
 
 def is_plausible(prior: Profile, watts: float) -> bool:
-    """Whether a powered machine could draw this. Faulty meters give 0, 65535 or NaN."""
+    """Return whether a powered machine could draw this. Faulty meters give 0, 65535 or NaN."""
     least, most = prior.idle_watts / _PLAUSIBLE_FACTOR, prior.busy_watts * _PLAUSIBLE_FACTOR
     if not prior.trusted:
         least, most = _PLAUSIBLE_WITHOUT_PROFILE
@@ -95,7 +100,7 @@ def add_reading(
 
 
 def fit_curve(evidence: CurveEvidence, prior: Profile) -> tuple[float, ...]:
-    """The watts at 0%, 10%, ... 100% load. They are positive, and never fall."""
+    """Return the watts at 0%, 10%, ... 100% load. They are positive, and never fall."""
     base = [prior.watts_at(step / _STEPS) for step in range(CURVE_POINTS)]
     offsets = _offsets(evidence.points, prior)
     scale = math.exp(min(offsets))

@@ -1,4 +1,4 @@
-"""What has been learned of one machine, and the Profile that follows from it.
+"""The figures learned of one machine, and the Profile that follows from them.
 
 What is learned does not depend on the profile, so editing the profile loses nothing.
 """
@@ -25,6 +25,8 @@ _NOTABLE_GROWTH = 8
 
 
 class LoadSource(StrEnum):
+    """The source of a node's load: the metrics API, or its pods' requests."""
+
     METRICS = "Metrics"
     REQUESTS = "Requests"
 
@@ -38,6 +40,8 @@ class Tasks(Struct, frozen=True):
 
 
 class LearnedProfile(Struct, frozen=True):
+    """The readings, boots and finished tasks of one machine, apart from any profile."""
+
     evidence: CurveEvidence = CurveEvidence()
     source: LoadSource = LoadSource.REQUESTS
     """What the evidence's loads are."""
@@ -47,12 +51,13 @@ class LearnedProfile(Struct, frozen=True):
 
     @property
     def has_curve(self) -> bool:
+        """Whether there are enough readings to fit a load curve."""
         # Fading takes a little off each reading.
         return self.evidence.weight > LEAST_READINGS - 0.5
 
 
 def learned_profile(prior: Profile, learned: LearnedProfile) -> Profile:
-    """The prior, with whatever there is enough evidence for put in its place."""
+    """Return the prior, with each figure that has enough evidence replaced by the learned one."""
     curve = fit_curve(learned.evidence, prior) if learned.has_curve else prior.curve
     idle_watts, busy_watts = (
         (curve[0], curve[-1]) if curve else (prior.idle_watts, prior.busy_watts)
@@ -79,7 +84,7 @@ def learned_profile(prior: Profile, learned: LearnedProfile) -> Profile:
 
 
 def is_news(prior: Profile, issued: LearnedProfile, latest: LearnedProfile) -> bool:
-    """Whether enough has changed to be worth new views and a write to the cluster."""
+    """Return whether enough has changed to be worth new views and a write to the cluster."""
     old, new = learned_profile(prior, issued), learned_profile(prior, latest)
     loads = [step / (CURVE_POINTS - 1) for step in range(CURVE_POINTS)]
     had = issued.evidence if issued.source is latest.source else CurveEvidence()

@@ -1,4 +1,4 @@
-"""Follows one machine through time, and picks out what can be learned from.
+"""Follows one machine through time, and picks the readings that can be learned from.
 
 Meters average and load figures lag, so a reading counts only if the load held still from the
 reading before it until the reading after it.
@@ -23,6 +23,8 @@ _LONGEST_GAP_SECONDS = 300
 
 
 class Sample(Struct, frozen=True):
+    """One reading of a wattmeter, with its time."""
+
     at: float
     watts: float
 
@@ -35,6 +37,8 @@ class _Interval(Struct):
 
 
 class Watcher:
+    """Updates one machine's LearnedProfile from its states, loads and readings."""
+
     def __init__(self, learned: LearnedProfile) -> None:
         self.learned = learned
         self._state = DeviceState()
@@ -47,6 +51,7 @@ class Watcher:
         self._working_watts: float | None = None
 
     def see_state(self, state: DeviceState) -> None:
+        """Take note of the device's state, and learn from a boot that has just ended."""
         before, self._state = self._state, state
         if state.phase is before.phase:
             return
@@ -58,7 +63,11 @@ class Watcher:
         self.see_load(None, self.learned.source)
 
     def see_load(self, load: float | None, source: LoadSource) -> None:
-        """None if it is unknown. Curves against use and against requests do not mix."""
+        """Take note of the load, or of None if it is unknown.
+
+        A change of source drops the curve, since curves against use and against requests do not
+        mix.
+        """
         if source is not self.learned.source:
             self.learned = replace(self.learned, evidence=CurveEvidence(), source=source)
             load = None
@@ -66,7 +75,10 @@ class Watcher:
         self._after.most = max(self._after.most, math.inf if load is None else load)
 
     def see_sample(self, prior: Profile, sample: Sample, load: float | None) -> bool:
-        """False if it was seen before. Call `see_state` and `see_load` first."""
+        """Take in a reading, or return False if it was seen before.
+
+        Call `see_state` and `see_load` first.
+        """
         if sample.at <= self._sample_at:
             return False
         self._sample_at = sample.at
@@ -86,7 +98,10 @@ class Watcher:
         return True
 
     def see_work(self, now: float, watts: float | None, finished: int = 0) -> None:
-        """`watts` is its draw from now on if it has pods, else None."""
+        """Count the time, the energy and the finished pods since the last call.
+
+        `watts` is the machine's draw from now on if it has pods, else None.
+        """
         elapsed, drawn = now - self._worked_at, self._working_watts
         self._worked_at, self._working_watts = now, watts
         if drawn is None or not 0 <= elapsed <= _LONGEST_GAP_SECONDS:

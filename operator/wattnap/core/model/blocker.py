@@ -13,6 +13,8 @@ T_contra = TypeVar("T_contra", contravariant=True)
 
 
 class Blocker(Struct, frozen=True):
+    """A cause that keeps a node awake, with its fix, and whether a policy may waive it."""
+
     why: Why
     fix: str = ""
     """What would lift it. If this is empty, the general advice for its reason applies."""
@@ -25,6 +27,8 @@ class Blocker(Struct, frozen=True):
 
 
 class BlockerRule(Protocol[T_contra]):
+    """A function that returns a subject's blocker of one kind, or None."""
+
     def __call__(self, subject: T_contra, /) -> Blocker | None:
         """Return the blocker that this rule finds in a pod, a node or a device, if any."""
 

@@ -1,4 +1,4 @@
-"""Which nodes hold which blocks, and what a pod's annotation says that it reads.
+"""An index of which nodes hold which blocks, and of the blocks that a pod's annotation names.
 
 Blocks with the same holders are one *group*, and all counting is by groups, in arrays. A catalog is
 built when a Dataset changes, and is then only read.
@@ -24,6 +24,8 @@ _MOST_REMEMBERED = 50_000
 
 
 class Block(Struct, frozen=True, gc=False):
+    """A block of data, with its size and the nodes that hold it."""
+
     name: str
     size_bytes: int
     holders: frozenset[str]
@@ -32,6 +34,8 @@ class Block(Struct, frozen=True, gc=False):
 
 
 class Dataset(Struct, frozen=True):
+    """A named set of blocks, with the number of replicas that must stay awake."""
+
     name: str
     blocks: Sequence[Block]
     awake_replicas: int = 1
@@ -41,13 +45,16 @@ class Dataset(Struct, frozen=True):
     part_of: str = ""
 
     def need(self, block: Block) -> int:
-        """How many of its holders stay awake. Erasure-coded, a spare piece is as good as a copy."""
+        """Return how many of the block's holders must stay awake.
+
+        For an erasure-coded block, a spare piece is as good as a copy.
+        """
         return self.awake_replicas and block.pieces + self.awake_replicas - 1
 
 
 @dataclass(slots=True)
 class Reads:
-    """What one annotation comes to."""
+    """The data that one annotation names: its size, and how much of it each node holds."""
 
     size_bytes: int = 0
     bytes_on: dict[str, int] = field(default_factory=dict)
@@ -61,6 +68,8 @@ class Reads:
 
 
 class Catalog:
+    """The blocks of all Datasets, grouped by their holders."""
+
     def __init__(
         self, datasets: Iterable[Dataset], unreadable: Mapping[str, Why] | None = None
     ) -> None:
@@ -94,19 +103,20 @@ class Catalog:
         self._known: dict[str, Reads] = {}
 
     def count(self, nodes: Iterable[str]) -> Counts:
-        """How many of these nodes hold each group."""
+        """Return, for each group, how many of these nodes hold it."""
         held = [self.held[name] for name in nodes if name in self.held]
         everything = np.concatenate(held) if held else np.zeros(0, np.int32)
         return np.bincount(everything, minlength=len(self.need)).astype(np.int32)
 
     def example(self, groups: Counts) -> str:
-        """One block of these groups, as a pod would name it."""
+        """Return one block of these groups, as a pod would name it."""
         for name, each in self.datasets.items():
             if len(found := np.flatnonzero(np.isin(self.groups[name], groups))):
                 return f"{name}/{each.blocks[found[0]].name}"
         return ""
 
     def reads(self, annotation: str) -> Reads:
+        """Resolve a pod's annotation to the data that it reads. The result is cached."""
         if (known := self._known.get(annotation)) is None:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
@@ -194,7 +204,10 @@ def _together(parts: Iterable[Reads]) -> Reads:
 
 @dataclass(frozen=True, eq=False)
 class Cover:
-    """What a decision found, with what that rested on, so that the next need not find it again."""
+    """The holders that should be awake, with the inputs that this choice rested on.
+
+    Keeping the inputs spares the next decision from making the same choice again.
+    """
 
     catalog: Catalog
     cold_reads: frozenset[str]

@@ -1,4 +1,4 @@
-"""What a pod asks of a node, and the checks of kube-scheduler that look at one node alone."""
+"""A pod's hard constraints, and the checks of kube-scheduler that look at one node alone."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -26,11 +26,14 @@ ANY_DEVICE = f"{DEVICES}*"
 
 
 class Requirement(Struct, frozen=True):
+    """One expression of a selector: a key, an operator and values."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
+        """Return whether a label's value, or None for a missing label, meets the requirement."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -56,14 +59,17 @@ ANYWHERE: Alternatives = ((),)
 
 
 def only_node(name: str) -> Alternatives:
+    """Return the node affinity that matches only the named node."""
     return ((Requirement(NAME_FIELD, "In", (name,)),),)
 
 
 def selects(selector: Selector, labels: Labels) -> bool:
+    """Return whether the labels meet every requirement of the selector."""
     return all(need.accepts(labels.get(need.key)) for need in selector)
 
 
 def node_matches(conditions: tuple[Alternatives, ...], name: str, labels: Labels) -> bool:
+    """Return whether the node matches at least one alternative of every condition."""
     return all(
         any(
             all(r.accepts(name if r.key == NAME_FIELD else labels.get(r.key)) for r in selector)
@@ -74,18 +80,23 @@ def node_matches(conditions: tuple[Alternatives, ...], name: str, labels: Labels
 
 
 class Taint(Struct, frozen=True):
+    """A node's taint, reduced to what the scheduler compares."""
+
     key: str
     value: str
     effect: str
 
 
 class Toleration(Struct, frozen=True):
+    """A pod's toleration, reduced to what the scheduler compares."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
 
     def covers(self, taint: Taint) -> bool:
+        """Return whether this toleration matches the taint."""
         equal = self.operator in ("", "Equal") and self.value == taint.value
         return (
             self.effect in ("", taint.effect)
@@ -96,6 +107,7 @@ class Toleration(Struct, frozen=True):
 
 @lru_cache(maxsize=4096)
 def tolerates(tolerations: tuple[Toleration, ...], taints: tuple[Taint, ...]) -> bool:
+    """Return whether every taint is tolerated, apart from those that are PreferNoSchedule."""
     return all(
         taint.effect == "PreferNoSchedule" or any(each.covers(taint) for each in tolerations)
         for taint in taints
@@ -103,18 +115,21 @@ def tolerates(tolerations: tuple[Toleration, ...], taints: tuple[Taint, ...]) ->
 
 
 class HostPort(Struct, frozen=True):
+    """A port that a pod binds on its node. An empty address stands for all addresses."""
+
     port: int
     protocol: str = "TCP"
     address: str = ""
     """Empty for all of the node's addresses."""
 
     def clashes(self, other: "HostPort") -> bool:
+        """Return whether the two ports cannot be bound on one node."""
         same_address = not self.address or not other.address or self.address == other.address
         return self.port == other.port and self.protocol == other.protocol and same_address
 
 
 class PodTerm(Struct, frozen=True, cache_hash=True):
-    """Some pods, and the node label by which places count as the same."""
+    """A selection of pods, with the topology key by which nodes count as the same place."""
 
     topology_key: str
     selector: Selector | None
@@ -123,6 +138,7 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
     """None stands for all."""
 
     def selects(self, namespace: str, labels: Labels) -> bool:
+        """Return whether a pod with this namespace and these labels is among the term's."""
         return (
             self.selector is not None
             and (self.namespaces is None or namespace in self.namespaces)
@@ -131,6 +147,8 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
 
 
 class Spread(Struct, frozen=True):
+    """A topology spread constraint that is DoNotSchedule."""
+
     term: PodTerm
     max_skew: int
     min_domains: int = 1
@@ -160,7 +178,7 @@ class UnboundClaim(Struct, frozen=True, cache_hash=True):
 
 
 class DriverNeeds(Struct, frozen=True):
-    """What a pod asks of a node's CSI and DRA drivers.
+    """The needs of a pod that a node's CSI and DRA drivers must meet.
 
     Volumes and devices that no other pod uses are only counted, so that replicas have equal needs.
     """
@@ -190,7 +208,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
     from_drivers: DriverNeeds | None = None
 
     def suits(self, name: str, labels: Labels, taints: tuple[Taint, ...]) -> bool:
-        """Whether the node would do if it were empty and large enough."""
+        """Return whether the node's labels and taints admit the pod, whatever its free room."""
         if taints and not tolerates(self.tolerations, taints):
             return False
         conditions = self.node_affinity + self.volume_affinity
@@ -198,7 +216,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
 
 
 def how_many(requests: Requests, room: Resources, at_most: int) -> int:
-    """How many pods with these requests fit in the room."""
+    """Return how many pods with these requests fit in the room, up to `at_most`."""
     for resource, amount in requests:
         fit = room.get(resource, 0) // amount
         if fit < at_most:
@@ -209,6 +227,7 @@ def how_many(requests: Requests, room: Resources, at_most: int) -> int:
 
 
 def less(room: Resources, requests: Requests, count: int = 1) -> dict[str, int]:
+    """Return the room that is left after `count` pods with these requests."""
     left = dict(room)
     for resource, amount in requests:
         left[resource] = left.get(resource, 0) - amount * count

@@ -1,4 +1,4 @@
-"""What depends on what, and the equipment that is not a node: switches and storage units."""
+"""The dependencies between devices, and the equipment that is not a node, such as switches."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +10,8 @@ from wattnap.core.reasons import Why
 
 
 class Equipment(Struct, frozen=True):
+    """The core's view of a device without a Node, such as a switch or a storage unit."""
+
     name: str
     """Different from that of every node."""
     state: DeviceState
@@ -23,7 +25,10 @@ class Equipment(Struct, frozen=True):
 
 
 class Wiring(Struct, frozen=True):
-    """By the names of nodes and equipment. Both maps include indirect dependencies."""
+    """The graph of what each device needs, and of what uses it, by name.
+
+    Both maps include indirect dependencies.
+    """
 
     needs: Mapping[str, tuple[str, ...]]
     users: Mapping[str, tuple[str, ...]]
@@ -32,6 +37,7 @@ class Wiring(Struct, frozen=True):
 
 
 def wire(depends_on: Mapping[str, Sequence[str]]) -> Wiring:
+    """Build the graph from each device's direct dependencies, and note the devices in cycles."""
     reach = {name: _reachable(name, depends_on) for name in depends_on}
     needs = {
         name: tuple(sorted(other for other in found if name not in reach.get(other, ())))

@@ -18,7 +18,7 @@ REMEMBERED_SLEEPS = 5
 
 
 class Depth(StrEnum):
-    """The deepest first."""
+    """A way to put a machine to sleep. The members are listed deepest first."""
 
     POWER_OFF = "PowerOff"
     HIBERNATE = "Hibernate"
@@ -35,7 +35,7 @@ class Rest(Struct, frozen=True):
     resume_seconds: float = 0
 
     def applied(self, profile: Profile) -> Profile:
-        """The profile of the machine if this were its way of being off."""
+        """Return the machine's profile as it would be if this depth were its way of being off."""
         if self.depth is Depth.POWER_OFF:
             return profile
         running = self.depth is Depth.THROTTLE
@@ -56,6 +56,7 @@ def choose(
     slept_seconds: Sequence[float],
     needed_in_seconds: float = math.inf,
 ) -> Rest:
+    """Return the depth that would use the least energy over the past sleeps and the known gap."""
     gaps = [gap for gap in (*slept_seconds, needed_in_seconds) if math.isfinite(gap)] or [0]
     return min(rests, key=lambda rest: sum(_joules(rest.applied(profile), gap) for gap in gaps))
 

@@ -1,4 +1,4 @@
-"""What is remembered of each device. The operator stores it in the PowerDevice's status."""
+"""The remembered state of each device. The operator stores it in the PowerDevice's status."""
 
 import math
 from enum import StrEnum
@@ -16,6 +16,8 @@ SHEDDING = (Reason.OVER_CAP, Reason.RULE_EVICTION)
 
 
 class Phase(StrEnum):
+    """A device's place in its cycle of sleeping and waking."""
+
     AWAKE = "Awake"
     DRAINING = "Draining"
     STOPPING = "Stopping"
@@ -28,6 +30,8 @@ RUNNING = Why(Reason.RUNNING, "it is running")
 
 
 class DeviceState(Struct, frozen=True):
+    """A device's phase, and all else that the state machine needs to go on after a restart."""
+
     phase: Phase = Phase.AWAKE
     why: Why = RUNNING
     since: float = LONG_AGO
@@ -65,16 +69,17 @@ class DeviceState(Struct, frozen=True):
 
     @property
     def in_test(self) -> bool:
+        """Whether a wake test is pending or running."""
         return self.test is not None and self.test.active
 
     @property
     def cycling(self) -> bool:
-        """Whether a wake test is what has it on its way down or up."""
+        """Whether a wake test has the machine on its way down or up."""
         return self.test is not None and self.test.result is Result.RUNNING
 
     @property
     def finishing(self) -> bool:
-        """Whether it is cordoned to let its pods end by themselves, however long they take."""
+        """Whether the node is cordoned to let its pods end by themselves, however long that is."""
         return self.phase is Phase.DRAINING and self.why.reason is Reason.OVER_CAP
 
     @property

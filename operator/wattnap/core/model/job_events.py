@@ -19,6 +19,8 @@ class Work(Struct, frozen=True):
 
 
 class Stage(Enum):
+    """The point that a piece of work has reached."""
+
     QUEUED = auto()
     """It is known, but may not run yet: a suspended Job, or gated pods. Not all work is."""
     ARRIVED = auto()
@@ -29,6 +31,8 @@ class Stage(Enum):
 
 
 class WorkEvent(Struct, frozen=True):
+    """The news that a piece of work reached a stage at a time."""
+
     time: float
     stage: Stage
     work: Work

@@ -18,6 +18,8 @@ _BUSY = Why(Reason.BUSY, "its pods use too much of it to be moved")
 
 
 class Order(Struct, frozen=True):
+    """The instruction that a device be awake or asleep, with the reason."""
+
     awake: bool
     """Whether to be awake. For a node that is draining, that calls the drain off."""
     why: Why
@@ -26,6 +28,8 @@ class Order(Struct, frozen=True):
 
 
 class Booked(Struct, frozen=True):
+    """The devices that a booking was given, and why there are too few, if there are."""
+
     names: tuple[str, ...]
     short: Why | None = None
     """Why that is less than was asked for."""
@@ -33,7 +37,10 @@ class Booked(Struct, frozen=True):
 
 @dataclass(slots=True)
 class Plan:
-    """An order is repeated in every plan until it is carried out or no longer holds."""
+    """The result of one decision: orders, reasons, and how to steer pods.
+
+    An order is repeated in every plan until it is carried out or no longer holds.
+    """
 
     orders: dict[str, Order] = field(default_factory=dict)
     reasons: dict[str, Why] = field(default_factory=dict)
@@ -66,6 +73,7 @@ class Plan:
     """When the plan could change though the snapshot does not."""
 
     def why(self, node: NodeView) -> Why:
+        """Return the reason to show for the node's present state."""
         if why := self.reasons.get(node.name):
             return why
         if node.state.phase is Phase.AWAKE:

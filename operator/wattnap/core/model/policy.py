@@ -1,4 +1,4 @@
-"""What the user asked for: a PowerPool and its EnergyPolicy, in numbers."""
+"""The user's settings as the core reads them: a PowerPool and its EnergyPolicy, in numbers."""
 
 import math
 import sys
@@ -18,6 +18,8 @@ UNLIMITED = sys.maxsize
 
 
 class Strategy(StrEnum):
+    """The method that decides how long empty nodes stay awake, and how many are spare."""
+
     NEVER = "Never"
     TIMEOUT = "Timeout"
     WDPM = "WDPM"
@@ -33,6 +35,8 @@ class DailyModel(Struct, frozen=True):
 
 
 class Sleep(Struct, frozen=True):
+    """A policy's settings for putting empty nodes to sleep."""
+
     strategy: Strategy = Strategy.TIMEOUT
     idle_seconds: float | None = None
     """None stands for each node's break-even time."""
@@ -48,10 +52,13 @@ class Sleep(Struct, frozen=True):
         return self.strategy is Strategy.ADAPTIVE or self.strategy is Strategy.WDPM
 
     def timeout_seconds(self, profile: Profile) -> float:
+        """Return how long a node may stay empty: the idle timeout, or else its break-even time."""
         return profile.break_even_seconds if self.idle_seconds is None else self.idle_seconds
 
 
 class Drain(Struct, frozen=True):
+    """A policy's settings for moving pods off nodes so that those can sleep."""
+
     max_utilization: float = 0.5
     evictions_per_hour: int = 60
     payback_seconds: float = 3600
@@ -78,12 +85,16 @@ class Limits(Struct, frozen=True):
 
 
 class Upkeep(Struct, frozen=True):
+    """A pool's settings that protect the cluster: zone floors, the longest sleep, the brake."""
+
     min_per_zone: int = 0
     max_sleep_seconds: float = float("inf")
     brake_at: int = UNLIMITED
 
 
 class PoolPolicy(Struct, frozen=True):
+    """All the settings that apply to one pool."""
+
     sleep: Sleep = Sleep()
     drain: Drain = Drain()
     limits: Limits = Limits()

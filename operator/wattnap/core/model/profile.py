@@ -1,4 +1,4 @@
-"""What a machine draws, and when switching it off pays."""
+"""A machine's power profile: its draw in each state, and when switching it off pays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,10 @@ class Power(StrEnum):
 
 
 def interpolate(curve: Sequence[float], load: float) -> float:
-    """The value at a load from 0 to 1, given values at evenly spaced loads. It is flat beyond."""
+    """Return the value at a load from 0 to 1, given values at evenly spaced loads.
+
+    The curve is flat beyond both ends.
+    """
     if load >= 1:
         return curve[-1]
     position = load * (len(curve) - 1) if load > 0 else 0
@@ -28,7 +31,7 @@ def interpolate(curve: Sequence[float], load: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """What the controller believes about a hardware model, or has learned about one machine."""
+    """The watts and the timings of a hardware model, as declared, or of one machine, as learned."""
 
     off_watts: float
     idle_watts: float
@@ -49,7 +52,7 @@ class Profile:
     """Learned: the pods that finished, over the time for which it had any."""
 
     def watts_at(self, load: float) -> float:
-        """The draw of a running machine, for a load from 0 to 1."""
+        """Return the draw of a running machine, for a load from 0 to 1."""
         if self.curve:
             return interpolate(self.curve, load)
         return self.idle_watts + (self.busy_watts - self.idle_watts) * load

@@ -19,6 +19,8 @@ SAME_GRADE_STEPS = 3
 
 
 class Placement(StrEnum):
+    """The criterion by which a pool's nodes are ranked."""
+
     ENERGY = "Energy"
     PERFORMANCE = "Performance"
     RANDOM = "Random"
@@ -31,7 +33,7 @@ BY_ENERGY = (Placement.ENERGY, Placement.LOCALITY)
 
 
 class Evidence(IntEnum):
-    """What a rank rests on, best first."""
+    """The kind of figures that a rank rests on, best first."""
 
     OWN = 0
     """The figure that the placement asks for."""
@@ -45,20 +47,23 @@ Rank = tuple[int, ...]
 
 
 def rank(node: NodeView, placement: Placement) -> Rank:
+    """Return the node's sort key under a placement. Lower is better."""
     return _RANKS[placement](node)
 
 
 def worst_first(node: NodeView, placement: Placement) -> Rank:
-    """A sort key that reverses the rank."""
+    """Return a sort key that reverses the rank."""
     return tuple([-part for part in _RANKS[placement](node)])
 
 
 @lru_cache(maxsize=16384)
 def steps(cost: float) -> int:
+    """Return a cost on a logarithmic scale of whole steps, so that near costs compare equal."""
     return round(math.log(max(cost, 1e-18)) / _STEP)
 
 
 def cpus(node: NodeView) -> float:
+    """Return the node's allocatable CPUs, and never 0."""
     return (node.allocatable.get("cpu") or 1) / 1000
 
 

@@ -21,6 +21,8 @@ HOSTNAME = "kubernetes.io/hostname"
 
 
 class PodView(Struct, frozen=True):
+    """A pod as the core sees it: its needs, its owner, and whether it may be evicted."""
+
     uid: str
     name: str
     needs: Needs
@@ -51,11 +53,12 @@ class PodView(Struct, frozen=True):
 
     @property
     def key(self) -> str:
+        """The pod's NAMESPACE/NAME."""
         return f"{self.namespace}/{self.name}"
 
 
 class NodeView(Struct, frozen=True):
-    """Build it with `node_view`."""
+    """A node as the core sees it, with its pods and its free room. Build it with `node_view`."""
 
     name: str
     pool: str
@@ -100,8 +103,11 @@ def node_view(
     blocker: Why | None = None,
     hold: Why | None = None,
 ) -> NodeView:
-    """`pods` includes the daemons that the node will run once awake. `taints` leaves out those
-    that only say that it sleeps."""
+    """Build a node's view, working out its free room and its utilization from its pods.
+
+    `pods` includes the daemons that the node will run once awake. `taints` leaves out those that
+    only say that it sleeps.
+    """
     free = dict(allocatable)
     used: dict[str, int] = {}
     workload = []
@@ -143,6 +149,8 @@ def node_view(
 
 
 class Snapshot(Struct, frozen=True):
+    """The whole input of one decision, apart from the policy and the memory."""
+
     nodes: Collection[NodeView]
     """Every node, since those outside the pools take pods too."""
     pending: Sequence[PodView] = ()
@@ -192,6 +200,8 @@ class NodeRequest(Struct, frozen=True):
 
 
 class Booking(Struct, frozen=True):
+    """A reservation of some nodes or of named devices, from a start to an end."""
+
     key: str
     pool: str
     start: float

@@ -1,4 +1,4 @@
-"""What is remembered of a wake test: one cycle that a person asked for, to prove the drivers."""
+"""The state of a wake test: one power cycle that a person asked for, to prove the drivers."""
 
 from enum import StrEnum
 
@@ -9,6 +9,8 @@ _UNKNOWN_BOOT_SECONDS = 400
 
 
 class Result(StrEnum):
+    """The progress or the outcome of a wake test."""
+
     PENDING = "Pending"
     RUNNING = "Running"
     PASSED = "Passed"
@@ -19,6 +21,8 @@ class Result(StrEnum):
 
 
 class WakeTest(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """One wake test: its request, its result, and the times that it measured."""
+
     request: str
     """Tells one request from the next."""
     address: str
@@ -35,9 +39,10 @@ class WakeTest(Struct, frozen=True, rename="camel", omit_defaults=True):
 
     @property
     def active(self) -> bool:
+        """Whether the test is pending or running."""
         return self.result in (Result.PENDING, Result.RUNNING)
 
     @property
     def longest_boot_seconds(self) -> float:
-        """What time-outs allow for, if the profile promises less."""
+        """The boot time that time-outs allow for, if the profile promises less."""
         return _UNKNOWN_BOOT_SECONDS if self.result is Result.RUNNING else self.boot_seconds or 0

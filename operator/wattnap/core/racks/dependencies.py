@@ -25,6 +25,7 @@ _DELAY = Why(Reason.IDLE_TIMEOUT, "nothing needs it, and it waits out its delay"
 
 
 def may_be_on(state: DeviceState) -> bool:
+    """Return whether a device in this state may be running, and so needs its dependencies."""
     if state.depth is Depth.THROTTLE:
         return True
     return state.phase is not Phase.ASLEEP and state.why.reason is not Reason.POWERED_OFF_EXTERNALLY

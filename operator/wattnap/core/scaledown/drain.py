@@ -136,7 +136,10 @@ def _steer_to(cycle: Cycle, source: NodeView, homes: set[str]) -> None:
 
 
 def stays(cycle: Cycle, node: NodeView) -> bool:
-    """Moving pods to a node that is empty, or may be so again in a moment, would save nothing."""
+    """Return whether the node will stay awake, so that pods may be moved onto it.
+
+    Moving pods to a node that is empty, or may be so again in a moment, would save nothing.
+    """
     if node.blocker or not node.pool:
         return True
     if not node.workload:
@@ -213,6 +216,7 @@ def _in_drain_order(cycle: Cycle, nodes: list[NodeView]) -> list[NodeView]:
 
 
 def evictions_left(cycle: Cycle, pool: Pool) -> int:
+    """Return how many more pods the pool's hourly limit allows to be evicted now."""
     left = pool.policy.drain.evictions_per_hour
     for nodes in pool.phases.values():
         for node in nodes:

@@ -92,7 +92,7 @@ def _sleep_pool(
 
 
 def free_slots(pool: Pool) -> int:
-    """How many more nodes may start on their way down."""
+    """Return how many more of the pool's nodes may start on their way down."""
     if not pool.policy.enforce:
         return UNLIMITED
     draining = sum(not node.state.finishing for node in pool.phases[Phase.DRAINING])
@@ -100,7 +100,7 @@ def free_slots(pool: Pool) -> int:
 
 
 def backing_off(cycle: Cycle, node: NodeView) -> bool:
-    """Whether a failure keeps it awake, even if no pod would have to be evicted."""
+    """Return whether a failure keeps the node awake, even if no pod would have to be evicted."""
     cycle.requeue_at(node.state.retry_at)
     return cycle.now < node.state.retry_at and node.state.why.reason not in _ABOUT_PODS
 

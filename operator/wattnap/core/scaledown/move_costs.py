@@ -1,4 +1,4 @@
-"""What it costs to empty a node or to wake one, in joules, so that it can be set against watts."""
+"""The cost of emptying a node or of waking one, in joules, so that it can be set against watts."""
 
 from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.snapshot import NodeView, PodView
@@ -18,11 +18,13 @@ def eviction_joules(node: NodeView, now: float) -> float:
 
 
 def shutdown_joules(node: NodeView) -> float:
+    """Return the energy of the node's shutdown, beyond its draw when off."""
     profile = node.profile
     return (profile.shutdown_watts - profile.off_watts) * profile.shutdown_seconds
 
 
 def boot_joules(node: NodeView) -> float:
+    """Return the energy of the node's boot, beyond its draw when off."""
     profile = node.profile
     return (profile.boot_watts - profile.off_watts) * profile.boot_seconds
 

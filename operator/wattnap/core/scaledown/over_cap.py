@@ -22,7 +22,7 @@ _LIFTED = Why(Reason.RUNNING, "the rules allow it to take pods again")
 
 
 def candidates(cap: Cap | None, policy: PoolPolicy, nodes: Sequence[NodeView]) -> int:
-    """How many of a pool's nodes may be awake."""
+    """Return how many of a pool's nodes may be awake under the cap, and at least minAwake."""
     if cap is None:
         return len(nodes)
     allowed = Headroom(cap, nodes).candidates(

@@ -40,6 +40,7 @@ def admits(cycle: Cycle, source: NodeView, pod: PodView, home: NodeView) -> bool
 
 
 def place(cycle: Cycle, home: NodeView, pod: PodView) -> None:
+    """Put the pod's replacement on the home, in the simulation."""
     cycle.simulation.add(home, successor(pod))
     cycle.spreading.put(home, pod)
 

@@ -1,26 +1,30 @@
-"""What moving pods between unlike machines does to the watts. Requests stand for CPU use."""
+"""Estimates how moving pods between unlike machines changes the watts.
+
+Requests stand for CPU use.
+"""
 
 from wattnap.core.model.rank import SAME_GRADE_STEPS, Placement, cpus, rank, steps
 from wattnap.core.model.snapshot import NodeView
 
 
 def used_cpus(node: NodeView) -> float:
+    """Return the CPUs that the node's pods request."""
     return cpus(node) - node.free.get("cpu", 0) / 1000
 
 
 def running_watts(node: NodeView, busy_cpus: float) -> float:
-    """What it draws beyond its draw when off."""
+    """Return the node's draw with this many busy CPUs, beyond its draw when off."""
     return node.profile.watts_at(min(busy_cpus / cpus(node), 1)) - node.profile.off_watts
 
 
 def cpu_ratio(source: NodeView, home: NodeView) -> float:
-    """The CPUs that the home needs for the work of one of the source's."""
+    """Return how many CPUs the home needs for the work of one CPU of the source."""
     ours, theirs = source.profile.speed, home.profile.speed
     return ours / theirs if ours and theirs else 1
 
 
 def thriftier(home: NodeView, source: NodeView) -> bool:
-    """Whether the home ranks better, and clearly needs fewer watts for the same work."""
+    """Return whether the home ranks better, and clearly needs fewer watts for the same work."""
     if home.profile is source.profile and cpus(home) == cpus(source):
         return False
     if not (home.profile.trusted and source.profile.trusted):
@@ -31,7 +35,10 @@ def thriftier(home: NodeView, source: NodeView) -> bool:
 
 
 def may_receive(home: NodeView, source: NodeView) -> bool:
-    """A drain fills a hungrier node only if that saves watts and consolidation cannot undo it."""
+    """Return whether a drain of the source may move pods to the home.
+
+    A drain fills a hungrier node only if that saves watts and consolidation cannot undo it.
+    """
     if not thriftier(source, home):
         return True
     before = used_cpus(home)

@@ -1,7 +1,8 @@
-"""Runs wake tests. The lifecycle cycles the machine as ever; this gives the orders and keeps score.
+"""Runs wake tests: orders one power-off and one power-on, and records whether the node came back.
 
-A test passes only if the drivers saw the machine go off, our own command started it, and this very
-node then came back: with a new boot ID, or after a lighter sleep, answering from inside.
+The state machine does the switching. A test passes only if the drivers saw the machine go off, our
+own command started it, and this very node then came back: with a new boot ID, or after a lighter
+sleep, answering from inside.
 """
 
 from msgspec.structs import replace
@@ -22,7 +23,10 @@ _NOT_THIS_NODE = "; its Node did not reboot, so the address may be another machi
 
 
 def wants_orders(state: DeviceState) -> bool:
-    """After a failed test, a machine that may not even be this node is woken until it is back."""
+    """Return whether a wake test still has orders for the device.
+
+    After a failed test, a machine that may not even be this node is woken until it is back.
+    """
     test = state.test
     if test is None or test.result is not Result.FAILED:
         return state.in_test
@@ -30,7 +34,10 @@ def wants_orders(state: DeviceState) -> bool:
 
 
 def run_tests(cycle: Cycle) -> None:
-    """The view of a node under test is not `usable`, so the other stages plan without it."""
+    """Give each node under test its next order.
+
+    The view of a node under test is not `usable`, so the other stages plan without it.
+    """
     for node in cycle.snapshot.tests:
         if node.state.phase is Phase.ASLEEP:
             cycle.wake(node, TESTING)
@@ -60,7 +67,7 @@ def follow(
     request: WakeTest | None,
     address: str,
 ) -> DeviceState:
-    """The state that a step has just given, with its test brought up to date."""
+    """Return the state that a step has just given, with its wake test brought up to date."""
     test = state.test
     if test is None or not test.active:
         is_new = request and (test is None or test.request != request.request)

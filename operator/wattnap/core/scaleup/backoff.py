@@ -24,6 +24,8 @@ _LONGEST_BACKOFF_SECONDS = 6 * 3600
 
 
 class FitBackoff(Struct, frozen=True):
+    """The nodes that the scheduler has refused for a group of pods, and when to try another."""
+
     witness: str
     """The UID of the oldest of the pods. Once it has gone, the backoff is dropped."""
     fits_since: float = math.inf
@@ -36,7 +38,7 @@ class FitBackoff(Struct, frozen=True):
     """The nodes that are being woken for the pods."""
 
     def disappointed(self, nodes: frozenset[str], now: float) -> "FitBackoff":
-        """These nodes woke, and turned out not to be what they had seemed while they slept."""
+        """Bar nodes that woke for the pods, and turned out unable to take them."""
         backoff = replace(
             self, barred=self.barred | nodes, awaited=self.awaited - nodes, woke=False
         )
@@ -44,11 +46,12 @@ class FitBackoff(Struct, frozen=True):
         return backoff._backed_off(now) if self.barred else backoff
 
     def confirmed(self, seeming_homes: frozenset[str], now: float) -> "FitBackoff":
+        """Bar the nodes that seem to fit the pods, which have stayed pending beside them."""
         backoff = replace(self, barred=self.barred | seeming_homes, fits_since=math.inf, woke=False)
         return backoff._backed_off(now) if self.woke else backoff
 
     def exhausted(self, now: float) -> "FitBackoff":
-        """Every node was tried. The cause may pass, so they are tried again later."""
+        """Lift the bars and back off, since every node was tried and the cause may pass."""
         return replace(self, barred=frozenset())._backed_off(now)
 
     def _backed_off(self, now: float) -> "FitBackoff":

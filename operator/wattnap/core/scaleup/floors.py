@@ -17,13 +17,15 @@ READIEST_FIRST = (Phase.AWAKE, Phase.WAKING, *SOONEST_FIRST)
 
 
 def wake_cost(placement: Placement, node: NodeView) -> tuple[bool, int, Rank]:
-    """Healthy before blocked (as by a silent BMC), reliable before doubtful, then by rank."""
+    """Return a sort key for waking: unblocked nodes first, then fewest failures, then by rank."""
     return node.blocker is not None, node.state.failures, rank(node, placement)
 
 
 def wake_price(cycle: Cycle, node: NodeView, cpu_per_worth: float) -> tuple[bool, int, Rank]:
-    """What waking a node costs for each pod that it takes. Under Energy that is in watts, so a
-    node pays for the CPUs that those pods leave stranded."""
+    """Return a sort key for the cost of waking a node, for each pod that it takes.
+
+    Under Energy that is in watts, so a node pays for the CPUs that those pods leave stranded.
+    """
     placement = cycle.pools[node.pool].policy.placement
     blocked, failures, place = wake_cost(placement, node)
     if placement in BY_ENERGY and place[0] != Evidence.NONE:
@@ -32,7 +34,7 @@ def wake_price(cycle: Cycle, node: NodeView, cpu_per_worth: float) -> tuple[bool
 
 
 def wake_rank(cycle: Cycle, node: NodeView) -> tuple[tuple[bool, int, Rank], float, str]:
-    """The cheapest first, and of those the longest asleep, to share wear."""
+    """Return a sort key: the cheapest to wake first, then the longest asleep, to share wear."""
     return wake_cost(cycle.pools[node.pool].policy.placement, node), node.state.since, node.name
 
 

@@ -1,4 +1,4 @@
-"""What a cluster needs of sleeping nodes, apart from room for pods, and when to stop sleeping."""
+"""Serves node requests, which want one particular node awake, and decides on the brake."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -61,7 +61,10 @@ def _serve(cycle: Cycle, pool: Pool, requests: Mapping[str, NodeRequest]) -> Non
 
 
 def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[str, NodeRequest]]:
-    """The nodes that make up each zone's floor: those that would be the last to sleep anyway."""
+    """Yield a request for each node that makes up its zone's minAwakePerZone.
+
+    These are the nodes that would be the last to sleep anyway.
+    """
     zones: dict[str, list[NodeView]] = {}
     for node in nodes:
         if node.usable and ZONE in node.labels:
@@ -85,8 +88,11 @@ def zone_floor(nodes: Iterable[NodeView], policy: PoolPolicy) -> Iterator[tuple[
 def overslept(
     nodes: Iterable[NodeView], policy: PoolPolicy, now: float
 ) -> Iterator[tuple[str, NodeRequest]]:
-    """A kubelet renews its certificate only while it runs. Once such a node is up, the one that
-    has idled longest sleeps in its place, which evens out wear."""
+    """Yield a request for each node that has slept for maxSleepTime.
+
+    A kubelet renews its certificate only while it runs. Once such a node is up, the one that has
+    idled longest sleeps in its place, which evens out wear.
+    """
     for node in nodes:
         due = node.state.since + policy.upkeep.max_sleep_seconds
         if node.state.phase is Phase.ASLEEP and node.usable and now >= due:
@@ -96,7 +102,10 @@ def overslept(
 def brake(
     nodes: Collection[NodeView], died_at: Mapping[str, float], policy: PoolPolicy, now: float
 ) -> Why | None:
-    """Many failures at once have a common cause, and a node that sleeps may not come back."""
+    """Return why the pool must stop sleeping, if too many of its nodes failed in the last hour.
+
+    Many failures at once have a common cause, and a node that sleeps may not come back.
+    """
     recent = now - BRAKE_WINDOW_SECONDS
     unbooted = [n for n in nodes if n.state.why.reason is Reason.BOOT_TIMEOUT and n.state.fenced]
     failed = sum(node.state.since > recent for node in unbooted)
@@ -107,7 +116,10 @@ def brake(
 
 
 def replacements(dead: Iterable[NodeView], now: float) -> Iterator[UpcomingPods]:
-    """The pods of a dead node start again elsewhere once evicted, so a boot can begin now."""
+    """Yield the pods of each dead node as upcoming pods.
+
+    They start again elsewhere once evicted, so a boot can begin now.
+    """
     for node in dead:
         if pods := tuple(pod for pod in node.workload if pod.owner and not pod.terminating):
             why = Why(Reason.EXPECTED_POD, f"it is to take the pods of {node.name}, which is down")

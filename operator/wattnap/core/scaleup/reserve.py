@@ -16,6 +16,7 @@ Claims = Iterator[tuple[NodeView, Placed]]
 
 
 def claim_awake(cycle: Cycle, awake: list[NodeView], groups: list[Group]) -> Claims:
+    """Place the pods on awake nodes, busy ones first, and yield each node with its pods."""
     groups = sorted(groups, key=_less_cpu)
     least_cpu = (groups[-1].cpu or -math.inf) if groups else 0
     roomy = cycle.simulation.with_cpu(awake, least_cpu)
@@ -39,7 +40,9 @@ def _less_cpu(group: Group) -> int:
 def claim_others(
     cycle: Cycle, awake: list[NodeView], groups: list[Group], priority: float = -math.inf
 ) -> Claims:
-    """The caller wakes each node before it takes the next, which may then be over a rule's cap.
+    """Place the remaining pods on booting and sleeping nodes, and yield each with its pods.
+
+    The caller wakes each node before it takes the next, which may then be over a rule's cap.
 
     `priority` is the lowest among the pods, and may exempt them from that cap.
     """

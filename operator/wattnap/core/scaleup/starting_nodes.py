@@ -11,7 +11,7 @@ from wattnap.core.model.snapshot import NodeView
 
 
 def still_starting(cycle: Cycle, awake: Iterable[NodeView]) -> list[NodeView]:
-    """The nodes that have just woken with a new taint, as they will be once it is lifted."""
+    """Return the nodes that have just woken with a new taint, as they will be without it."""
     starting = []
     for node in awake:
         if node.taints and just_woke(node.state, cycle.now) and (new := _new_on(node)):
@@ -21,7 +21,7 @@ def still_starting(cycle: Cycle, awake: Iterable[NodeView]) -> list[NodeView]:
 
 
 def once_started(cycle: Cycle, nodes: list[NodeView]) -> list[NodeView]:
-    """The nodes, none of which is awake, without the taints that they are expected to lose."""
+    """Return nodes that are not awake, without the taints that they are expected to lose."""
     learned: dict[str, frozenset[str]] = {}
 
     def started(node: NodeView) -> NodeView:
@@ -36,7 +36,7 @@ def once_started(cycle: Cycle, nodes: list[NodeView]) -> list[NodeView]:
 
 
 def worth_a_try(cycle: Cycle) -> list[tuple[NodeView, frozenset[str]]]:
-    """The sleepers whose new taints may be startup taints, each without them, and their keys.
+    """Return the sleepers whose new taints may be startup taints, without them, and their keys.
 
     A controller taints every node that is down and none that is up, where a person picks some.
     Only a wake can tell for sure, so a pool in which one is under way offers no sleeper.

@@ -16,7 +16,10 @@ from wattnap.core.scheduling.binpack import Group
 
 
 def lead_seconds(profile: Profile) -> float:
-    """How long before it is needed a node is powered on. Boot times vary, so there is a margin."""
+    """Return how long before it is needed a node is powered on.
+
+    Boot times vary, so there is a margin.
+    """
     return 1.1 * profile.boot_seconds + 5
 
 

@@ -35,6 +35,7 @@ class Group:
         self.cpu = dict(self.pods[0].needs.requests).get("cpu", 0) if self.pods else 0
 
     def may_use(self, node: NodeView, room: Resources) -> bool:
+        """Return whether one more of the group's pods would fit the node with this much room."""
         if not self.pods or node.name in self.barred:
             return False
         needs = self.pods[0].needs
@@ -46,7 +47,7 @@ Placed = list[tuple[Group, PodView]]
 
 
 def weigh(groups: list[Group], nodes: Sequence[NodeView]) -> None:
-    """Put large pods, and pods with little choice of node, first."""
+    """Give each group its worth, and sort large pods and those with few nodes first."""
     if len(groups) < 2:
         return
     kinds = _kinds(nodes, groups, lambda node: node.free)
@@ -60,7 +61,7 @@ def weigh(groups: list[Group], nodes: Sequence[NodeView]) -> None:
 
 
 def fill(simulation: Simulation, node: NodeView, groups: Sequence[Group]) -> Placed:
-    """Move onto the node as much of the groups as it takes."""
+    """Place as many of the groups' pods on the node as it takes, and return them."""
     if len(groups) == 1 and (only := groups[0]).pods and node.name not in only.barred:
         return [(only, pod) for pod in simulation.pour(node, only.pods, len(only.pods))]
     room = simulation.room(node)

@@ -38,6 +38,8 @@ class _NodeUse:
 
 
 class DriverUse:
+    """The volumes and devices that pods take on each node, during a simulation."""
+
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._nodes = nodes
         self._use: dict[str, _NodeUse] = {}
@@ -48,7 +50,7 @@ class DriverUse:
         """Both are by node and pod. A pod that is put back gets the volumes that it had."""
 
     def shortage(self, node: NodeView, wanted: DriverNeeds) -> str | None:
-        """Names the first thing that the node lacks, or returns None if it lacks nothing."""
+        """Name the first thing that the node lacks, or return None if it lacks nothing."""
         for key in wanted.installed:
             if key not in node.allocatable:
                 return f"the CSI driver {key.removeprefix(VOLUMES)}"

@@ -19,13 +19,14 @@ def _demand(term: PodTerm) -> Requirement | None:
 
 
 class TermIndex(Generic[T]):
-    """Things that concern the pods of a term each."""
+    """An index of items by the pod term that each belongs to."""
 
     def __init__(self) -> None:
         self._by_label: dict[str, dict[str, list[T]]] = {}
         self._others: list[T] = []
 
     def add(self, term: PodTerm, item: T) -> None:
+        """File an item under the label values that its term demands."""
         if demand := _demand(term):
             by_value = self._by_label.setdefault(demand.key, {})
             for value in set(demand.values):
@@ -34,6 +35,7 @@ class TermIndex(Generic[T]):
             self._others.append(item)
 
     def near(self, labels: Labels) -> list[T]:
+        """Return the items whose term may select a pod with these labels."""
         found = self._others
         for key, by_value in self._by_label.items():
             if key in labels and (items := by_value.get(labels[key])):
@@ -42,14 +44,17 @@ class TermIndex(Generic[T]):
 
 
 class PodIndex:
-    """Each label that is asked about costs one pass over all pods."""
+    """An index of nodes by the labels of their pods.
+
+    Each label that is asked about costs one pass over all pods.
+    """
 
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._nodes = nodes
         self._by_label: dict[str, dict[str | None, list[NodeView]]] = {}
 
     def hosts(self, term: PodTerm) -> Iterable[NodeView]:
-        """The nodes that may have pods of the term, each once."""
+        """Return the nodes that may have pods of the term, each once."""
         if (demand := _demand(term)) is None:
             return self._nodes
         by_value = self._by_label.get(key := demand.key)

@@ -11,12 +11,15 @@ Preference = tuple[bool, int, bool, float]
 
 
 def grading(policy: PoolPolicy) -> tuple[Placement, bool]:
-    """The arguments of `grades` for a pool."""
+    """Return the arguments of `grades` for a pool: its placement, and whether it never sleeps."""
     return policy.placement, policy.sleep.strategy is Strategy.NEVER
 
 
 def steered_grades(nodes: Collection[NodeView], policy: Policy) -> dict[str, int]:
-    """For the nodes of enforced pools. Pools with the same placement are graded together."""
+    """Return the grade of each node in an enforced pool.
+
+    Pools with the same placement are graded together.
+    """
     by_placement: dict[tuple[Placement, bool], list[NodeView]] = {}
     for node in nodes:
         if (pool := policy.get(node.pool)) and pool.enforce:
@@ -28,7 +31,10 @@ def steered_grades(nodes: Collection[NodeView], policy: Policy) -> dict[str, int
 
 
 def preference(node: NodeView, grade: int, avoided: bool, added_share: float = 0) -> Preference:
-    """The best grade, and in it the fullest node. `added_share` is what its view lacks so far."""
+    """Return a node's sort key for the next pod: the best grade, and in it the fullest node.
+
+    `added_share` is the load that the node's view does not show yet.
+    """
     shunned = avoided or any(taint.effect == "PreferNoSchedule" for taint in node.taints)
     could_sleep = not (node.workload or node.blocker or added_share)
     return shunned, grade, could_sleep, -node.utilization - added_share

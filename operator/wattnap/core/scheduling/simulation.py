@@ -10,6 +10,8 @@ from wattnap.core.scheduling.topology import Topology
 
 
 class Simulation:
+    """Tracks each node's room as pods are added and removed, without changing the views."""
+
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._topology = Topology(nodes)
         self._drivers = DriverUse(nodes)
@@ -17,17 +19,23 @@ class Simulation:
         self._ports: dict[str, list[HostPort]] = {}
 
     def close(self, node: NodeView) -> None:
-        """Treat the node as cordoned. It admits no pod, and a topology spread that honors taints
-        counts neither the node nor its pods."""
+        """Treat the node as cordoned.
+
+        It admits no pod, and a topology spread that honors taints counts neither the node nor its
+        pods.
+        """
         self._topology.closed.add(node.name)
 
     def reopen(self, node: NodeView) -> None:
+        """Undo `close`, so that the node admits pods again."""
         self._topology.closed.discard(node.name)
 
     def room(self, node: NodeView) -> Resources:
+        """Return the node's free resources after the placements so far."""
         return self._free.get(node.name, node.free)
 
     def with_cpu(self, nodes: Collection[NodeView], least: float) -> list[NodeView]:
+        """Return the nodes that have at least this many free millicores."""
         changed = self._free.get
         return [node for node in nodes if changed(node.name, node.free).get("cpu", 0) >= least]
 
@@ -53,6 +61,7 @@ class Simulation:
         return moved
 
     def admits(self, node: NodeView, pod: PodView) -> bool:
+        """Return whether the pod passes all of the scheduler's modelled filters on the node."""
         needs = pod.needs
         if node.name in self._topology.closed or not how_many(needs.requests, self.room(node), 1):
             return False
@@ -66,11 +75,12 @@ class Simulation:
         )
 
     def shortage(self, node: NodeView, pod: PodView) -> str | None:
-        """Names what the node's CSI and DRA drivers lack for the pod, if they lack anything."""
+        """Name what the node's CSI and DRA drivers lack for the pod, or return None."""
         wanted = pod.needs.from_drivers
         return self._drivers.shortage(node, wanted) if wanted else None
 
     def add(self, node: NodeView, pod: PodView) -> None:
+        """Put the pod on the node, without checking that it fits."""
         self._free[node.name] = less(self.room(node), pod.needs.requests)
         if pod.needs.host_ports:
             self._ports.setdefault(node.name, list(node.host_ports)).extend(pod.needs.host_ports)
@@ -79,6 +89,7 @@ class Simulation:
         self._topology.move(node, pod, 1)
 
     def remove(self, node: NodeView, pod: PodView) -> None:
+        """Take the pod off the node, and free what it took."""
         self._free[node.name] = less(self.room(node), pod.needs.requests, -1)
         for port in pod.needs.host_ports:
             self._ports.setdefault(node.name, list(node.host_ports)).remove(port)

@@ -36,11 +36,14 @@ class Steering(Struct, frozen=True):
 
 
 class Ranking(Struct, frozen=True):
+    """The grade that each node's rank label should have, and when the grades last changed."""
+
     grades: Mapping[str, int] = {}
     changed_at: float = LONG_AGO
 
 
 def steer(snapshot: Snapshot, policy: Policy, plan: Plan, before: Steering, now: float) -> Steering:
+    """Choose the nodes to taint as PreferNoSchedule, so that new pods go to the others."""
     pools: dict[str, list[NodeView]] = {name: [] for name, each in policy.items() if each.enforce}
     for node in snapshot.nodes:
         steerable = node.state.phase is Phase.AWAKE and node.usable and not node.blocker
@@ -98,10 +101,10 @@ def _to_empty(
 
 def _cannot_empty(node: NodeView, now: float) -> bool:
     """A Job ends by itself. Other pods that stay, and a drain that failed, keep the node awake."""
-    pinned = (
+    blocked = (
         node.eviction_blocker is not None and node.eviction_blocker.reason is not Reason.RUNNING_JOB
     )
-    return pinned or now < node.state.retry_at
+    return blocked or now < node.state.retry_at
 
 
 def _room_cpus(node: NodeView) -> float:
@@ -112,7 +115,7 @@ def _room_cpus(node: NodeView) -> float:
 
 
 def label(snapshot: Snapshot, policy: Policy, before: Ranking, now: float) -> Ranking:
-    """The grade of each node in an enforced pool that has more than one grade."""
+    """Return the grade of each node in an enforced pool that has more than one grade."""
     pools: dict[str, list[NodeView]] = {name: [] for name, each in policy.items() if each.enforce}
     for node in snapshot.nodes:
         if node.pool in pools:

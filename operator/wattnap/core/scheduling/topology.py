@@ -75,7 +75,7 @@ class _SpreadTally(_Tally):
 
 
 class Topology:
-    """Follows simulated placements. Each tally is made on demand."""
+    """Counts pods by topology domain as a simulation moves them. Each count is made on demand."""
 
     def __init__(self, nodes: Collection[NodeView]) -> None:
         self._nodes = nodes
@@ -107,10 +107,11 @@ class Topology:
                 tally.add(node, (pod,), sign)
 
     def ignores(self, needs: Needs) -> bool:
-        """Whether such pods are allowed anywhere, wherever the others are."""
+        """Return whether such pods are allowed anywhere, wherever the other pods are."""
         return not (self._repelled or needs.anti_affinity or needs.affinity or needs.spreads)
 
     def allows(self, pod: PodView, node: NodeView) -> bool:
+        """Return whether affinity, anti-affinity and topology spread allow the pod on the node."""
         needs = pod.needs
         for term in self._repelling.near(pod.labels) if self._repelled else ():
             repellers = self._repelled[term].get(node.labels.get(term.topology_key), 0)

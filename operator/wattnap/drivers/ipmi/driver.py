@@ -34,6 +34,8 @@ _REFUSED_LOGIN = ("password", "unauthorized", "role", "privilege", "user")
 
 
 class IpmiDriver:
+    """The driver for a BMC that speaks IPMI. It logs in on first use."""
+
     def __init__(
         self,
         spec: IpmiSpec,
@@ -53,6 +55,7 @@ class IpmiDriver:
         self._rest_until = -math.inf
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Read the chassis's power and GUID and, with `meters`, its watts and inlet temperature."""
         running, guid = await self._call(lambda: (self._open().is_on(), self._open().guid()))
         reading = Reading(Power.ON if running else Power.OFF, uuid=guid)
         if meters:
@@ -64,12 +67,15 @@ class IpmiDriver:
         return reading
 
     async def power_on(self) -> None:
+        """Send the chassis a power-up."""
         await self._call(lambda: self._switch(POWER_UP))
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Send the chassis a soft shutdown, or with `hard` a power-down."""
         await self._call(lambda: self._switch(POWER_DOWN if hard else SOFT_SHUTDOWN))
 
     async def close(self) -> None:
+        """Log out, if there is a session."""
         if self._session:
             with contextlib.suppress(DriverError):
                 await self._call(self._hang_up, share=0.3)

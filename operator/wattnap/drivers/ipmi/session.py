@@ -49,6 +49,8 @@ class _Standard(command.Command):  # type: ignore[misc]
 
 
 class Session:
+    """A logged-in connection to one BMC, through pyghmi."""
+
     def __init__(self, host: str, port: int, username: str, password: str) -> None:
         # pyghmi's own blocking login waits for ever after some lost or late replies.
         # It also files a session under the credentials as given and removes it under their bytes,
@@ -71,18 +73,24 @@ class Session:
         self._sensors: list[Any] | None = None
 
     def is_on(self) -> bool:
+        """Return whether the chassis has power."""
         return bool(self._ask(_CHASSIS_STATUS)[0] & 1)
 
     def control(self, action: int) -> None:
+        """Send a Chassis Control command, such as POWER_UP."""
         self._ask(_CHASSIS_CONTROL, action)
 
     def guid(self) -> str | None:
-        """In SMBIOS's byte order, which most BMCs use in place of IPMI's own."""
+        """Return the system's GUID, or None if the BMC gives none.
+
+        It is read in SMBIOS's byte order, which most BMCs use in place of IPMI's own.
+        """
         with contextlib.suppress(RefusedError, ValueError):
             return str(uuid.UUID(bytes_le=self._ask(_SYSTEM_GUID)))
         return None
 
     def watts(self) -> float | None:
+        """Return the draw by DCMI, else by a sensor of the total power, else None."""
         with contextlib.suppress(RefusedError):
             reply = self._ask(_POWER_READING, _DCMI, 1, 0, 0)
             if len(reply) >= 18 and reply[17] & _MEASURING:
@@ -90,9 +98,11 @@ class Session:
         return self._sensor("W", is_total_power)
 
     def inlet_celsius(self) -> float | None:
+        """Return the reading of the inlet's temperature sensor, or None."""
         return self._sensor("°C", is_inlet)
 
     def close(self) -> None:
+        """Log out of the BMC."""
         self._bmc.ipmi_session.logout()
 
     def discard(self) -> None:

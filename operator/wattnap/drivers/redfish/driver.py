@@ -30,7 +30,10 @@ class _Bmc:
 
 
 class RedfishDriver:
-    """Connects on first use. `timeout_seconds` bounds each call, with its wait for a turn."""
+    """The driver for a BMC that speaks Redfish. It connects on first use.
+
+    `timeout_seconds` bounds each call, with its wait for a turn.
+    """
 
     def __init__(
         self,
@@ -55,6 +58,7 @@ class RedfishDriver:
         self._pushed_at = -math.inf
 
     async def read(self, *, meters: bool = True) -> Reading:
+        """Read the system's power state and UUID and, with `meters`, its watts and inlet."""
         started = monotonic()
         async with self._turn() as bmc:
             system, state, offered = await self._look(bmc)
@@ -76,6 +80,7 @@ class RedfishDriver:
         )
 
     async def power_on(self) -> None:
+        """Start the machine with the best reset type that the BMC offers, unless it is on."""
         async with self._turn() as bmc:
             system, state, offered = await self._look(bmc)
             if state == "PoweringOff":
@@ -87,6 +92,7 @@ class RedfishDriver:
             await self._reset(bmc, system, state, reset_type, done=("On", "PoweringOn"))
 
     async def power_off(self, *, hard: bool = False) -> None:
+        """Ask for a graceful shutdown, or with `hard` for ForceOff, unless the machine is off."""
         async with self._turn() as bmc:
             system, state, offered = await self._look(bmc)
             if state == "Off" or (state == "PoweringOff" and not hard):
@@ -103,11 +109,13 @@ class RedfishDriver:
             await self._reset(bmc, system, state, reset_type, done=done)
 
     async def throttled(self) -> bool:
+        """Return whether the BMC's power limit is the one that Wattnap sets."""
         link = await self._power_link()
         async with self._turn() as bmc:
             return (await read_limit(bmc.session, link))[0] == self._cap_watts
 
     async def set_throttled(self, wanted: bool) -> None:
+        """Set Wattnap's power limit, or lift it."""
         link = await self._power_link()
         async with self._turn() as bmc:
             await set_limit(bmc.session, link, self._cap_watts, wanted=wanted)
@@ -122,6 +130,7 @@ class RedfishDriver:
             raise DriverError(f"the BMC did not answer within {self._timeout_seconds:g}s") from None
 
     async def close(self) -> None:
+        """Leave the BMC's session, which logs out if no other driver shares it."""
         bmc, self._bmc = self._bmc, None
         if bmc is not None:
             await bmc.session.leave(min(self._timeout_seconds, 5))

@@ -6,7 +6,7 @@ from wattnap.drivers.redfish.session import Session
 
 
 async def read_limit(session: Session, link: str) -> tuple[object, str | None]:
-    """The limit in force, and the resource's ETag."""
+    """Return the power limit in force, and the resource's ETag."""
     power = await session.get(link)
     controls = list_at(power, "PowerControl")
     if not controls or at(controls[0], "PowerLimit") is None:
@@ -15,6 +15,7 @@ async def read_limit(session: Session, link: str) -> tuple[object, str | None]:
 
 
 async def set_limit(session: Session, link: str, watts: int, *, wanted: bool) -> None:
+    """Set the limit to `watts` or lift it, and refuse to replace someone else's limit."""
     limit, etag = await read_limit(session, link)
     if (limit == watts) == wanted:
         return

@@ -19,7 +19,10 @@ _WHOLE_MACHINE = (None, "Chassis", "Intake", "PowerSupply", "PowerSubsystem")
 
 
 class Meters:
-    """Remembers where the meters are. Each request takes its own turn, to let commands pass."""
+    """Reads one system's meters, and remembers where they are.
+
+    Each request takes its own turn, to let commands pass.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -48,6 +51,7 @@ class Meters:
             into["inlet_celsius"] = celsius
 
     async def power_link(self, system: Document) -> str:
+        """Return the link to the system's own Power resource, or raise if it has none."""
         if self._links is None:
             self._links = await self._find(system)
         if "Power" not in self._links:

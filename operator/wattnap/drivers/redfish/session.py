@@ -32,7 +32,7 @@ class RefusedError(DriverError):
 
 
 class Session:
-    """Hold `turn` around `root`, `get`, `post` and `patch`."""
+    """A shared login to a BMC. Hold `turn` around `root`, `get`, `post` and `patch`."""
 
     def __init__(self, address: Address, transport: Transport, username: str, password: str):
         self.turn = asyncio.Lock()
@@ -53,6 +53,7 @@ class Session:
     def join(
         cls, address: Address, username: str, password: str, ca_pem: str | None, pin: str | None
     ) -> "Session":
+        """Return the session for this BMC and login, creating it if no driver has one yet."""
         key = (asyncio.get_running_loop(), address, username, password, ca_pem, pin)
         session = _shared.get(key)
         if session is None:
@@ -62,7 +63,10 @@ class Session:
         return session
 
     async def leave(self, timeout_seconds: float) -> None:
-        """The last driver to leave logs out. A BMC that does not answer expires the session."""
+        """Give up one driver's share of the session.
+
+        The last driver to leave logs out. A BMC that does not answer expires the session.
+        """
         self._drivers -= 1
         try:
             with contextlib.suppress(DriverError, TimeoutError):
@@ -74,6 +78,7 @@ class Session:
                 await self._transport.close()
 
     async def root(self) -> Document:
+        """Return the service root, which is read only once."""
         if self._root is None:
             link = self._address.root
             reply = await self._transport.send("GET", link, {})
@@ -86,15 +91,18 @@ class Session:
         return self._root
 
     async def get(self, link: str) -> Document:
+        """GET a resource, logging in if needed, and return its JSON."""
         await self.root()
         return self._document(link, await self._send("GET", link, None, repeatable=True))
 
     async def post(self, link: str, body: Document, *, repeatable: bool) -> None:
+        """POST to a link, and raise RefusedError if the BMC answers with an error."""
         reply = await self._send("POST", link, body, repeatable=repeatable)
         if not reply.ok:
             raise self._refusal("POST", link, reply)
 
     async def patch(self, link: str, body: Document, etag: str | None) -> None:
+        """PATCH a resource under its ETag, and raise RefusedError for an error status."""
         reply = await self._send("PATCH", link, body, repeatable=True, etag=etag)
         if not reply.ok:
             raise self._refusal("PATCH", link, reply)
@@ -179,7 +187,7 @@ class Session:
         return RefusedError(message + (f": {self.quote(why)}" if why else ""), reply.status)
 
     def quote(self, text: str) -> str:
-        """The BMC's own words, made fit for a log or an Event: one short line, no credential."""
+        """Make the BMC's own words fit for a log or an Event: one short line, no credential."""
         for secret in filter(None, (self._basic, self._token, self._password)):
             text = text.replace(secret, "***")
         return "".join(c if c.isprintable() else " " for c in text[:300])

@@ -19,7 +19,7 @@ _MAX_PAGES = 16
 
 
 class System:
-    """Remembers the links that it found. The caller holds the session's turn."""
+    """Finds one system, and remembers its links. The caller holds the session's turn."""
 
     def __init__(self, session: Session, wanted_id: str | None) -> None:
         self._session = session
@@ -28,7 +28,10 @@ class System:
         self._action_info: frozenset[str] | None = None
 
     async def read(self) -> tuple[Document, frozenset[str]]:
-        """The system, read last so that its state is fresh, and its reset types."""
+        """Return the system's document and its reset types.
+
+        The system is read last, so that its state is fresh.
+        """
         system = await self._get()
         info = text_at(system, *_RESET, "@Redfish.ActionInfo")
         if info and not _inline_resets(system) and self._action_info is None:
@@ -39,9 +42,11 @@ class System:
         return system, _inline_resets(system) or self._action_info or _USUAL_RESETS
 
     def forget_resets(self) -> None:
+        """Have the reset types read from the BMC again next time."""
         self._action_info = None
 
     async def reset(self, system: Document, reset_type: str, *, repeatable: bool) -> None:
+        """Post the system's Reset action with this reset type."""
         target = text_at(system, *_RESET, "target")
         if target is None:
             raise DriverError("the system has no Reset action")

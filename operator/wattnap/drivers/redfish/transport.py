@@ -22,6 +22,8 @@ _HEADERS = {"Accept": "application/json", "OData-Version": "4.0"}
 
 @dataclass(frozen=True)
 class Address:
+    """A BMC's URL, split into its origin, a path prefix and the system that it names."""
+
     origin: URL
     prefix: str
     """What stands before /redfish/v1, where one host serves several BMCs."""
@@ -29,6 +31,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
+        """Parse a BMC's URL, or raise a DriverError that says what is wrong with it."""
         # The messages leave the URL out: a bad one may hold a password.
         try:
             url = URL(text)
@@ -49,10 +52,11 @@ class Address:
 
     @property
     def root(self) -> str:
+        """The path of the Redfish service root."""
         return f"{self.prefix}{_ROOT}/"
 
     def resolve(self, link: str) -> URL:
-        """The URL of a link, which must stay on this BMC since credentials travel with it."""
+        """Return a link's URL, which must stay on this BMC since credentials travel with it."""
         if link.startswith(_ROOT):
             link = self.prefix + link  # A BMC behind a proxy does not know its prefix.
         try:
@@ -68,6 +72,8 @@ class Address:
 
 @dataclass(frozen=True)
 class Reply:
+    """A BMC's answer: its status, its headers and its JSON."""
+
     status: int
     headers: Mapping[str, str] = field(repr=False)
     document: Document | None = field(repr=False)
@@ -75,10 +81,13 @@ class Reply:
 
     @property
     def ok(self) -> bool:
+        """Whether the status is 2xx."""
         return 200 <= self.status < 300
 
 
 class Transport:
+    """The HTTP connection to one BMC."""
+
     def __init__(
         self, address: Address, ca_pem: str | None, certificate_sha256: str | None
     ) -> None:
@@ -92,7 +101,7 @@ class Transport:
     async def send(
         self, method: str, link: str, headers: Mapping[str, str], body: Document | None = None
     ) -> Reply:
-        """One request, following redirects within the BMC. The caller bounds its time."""
+        """Send one request, following redirects within the BMC. The caller bounds its time."""
         for _ in range(_MAX_REDIRECTS + 1):
             reply = await self._exchange(method, self._resolve(link), headers, body)
             # Only 307 and 308 promise that a command has not been carried out already.
@@ -125,6 +134,7 @@ class Transport:
         raise DriverError(f"{self._address.origin}: {problem}")
 
     async def close(self) -> None:
+        """Close the connection. The next request opens a new one."""
         client, self._client = self._client, None
         if client is not None:
             await client.close()

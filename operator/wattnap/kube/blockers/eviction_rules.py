@@ -67,7 +67,10 @@ def unknown_controller(subject: PodSubject) -> Blocker | None:
 
 
 def local_data(subject: PodSubject) -> Blocker | None:
-    """Block a pod with a hostPath volume or, under Cautious, with scratch data on disk."""
+    """Block a pod with a hostPath volume or, under Cautious, with scratch data on disk.
+
+    A pod is let go if its annotations declare the eviction or the volume safe.
+    """
     for volume in subject.pod.spec.volumes:
         scratch = volume.ephemeral or (volume.empty_dir and volume.empty_dir.medium != "Memory")
         if volume.host_path or (scratch and not subject.standard):

@@ -1,7 +1,7 @@
 """The providers' file formats, one module for each provider.
 
-A reader is `from_csv`, `from_json` or `from_xml`, and is listed in `signals.read`. It returns None
-for a document that is not its own.
+A reader is `from_csv`, `from_json` or `from_xml`, and is added to a list below. It returns None for
+a document that is not its own.
 """
 
 from wattnap.signals.formats import (

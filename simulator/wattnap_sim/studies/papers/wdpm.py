@@ -43,6 +43,7 @@ _ASSUMPTIONS = (
 def run_wdpm(
     data: Path | None, names: Sequence[str], seed: int, say: Callable[[str], object]
 ) -> Result:
+    """Replay the logs under WDPM and Timeout, and set the changes beside the paper's."""
     logs = choose_logs(names, PAPER_LOGS, data)
     figures: dict[str, float] = {}
     rows: dict[int, list[tuple[str, ...]]] = {days: [] for days in _PUBLISHED_PERCENT}
@@ -73,7 +74,7 @@ def run_wdpm(
 
 
 def changes(scenario: Scenario) -> list[float]:
-    """By how many percent WDPM changes the energy, the added wait and the wakes of Timeout."""
+    """Return by how many percent WDPM changes Timeout's energy, added wait and wakes."""
     base, measured = baseline(scenario), []
     for strategy in ("Timeout", "WDPM"):
         outcome = replay(scenario, policy_for(scenario.trace, strategy=strategy, minAwakeTime="0s"))

@@ -1,4 +1,4 @@
-"""Has minAwake made up by the nodes that idle most cheaply, under the Standard preset."""
+"""Fills minAwake with the nodes that idle most cheaply, under the Standard preset."""
 
 from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.model.device import Phase

@@ -17,6 +17,8 @@ _ROUNDING = 1e-9
 
 
 class Item(Struct, frozen=True):
+    """One thing that can be chosen: its cost, and how much it supplies of each demand."""
+
     cost: float
     supply: Amounts
 

@@ -55,6 +55,7 @@ class Sorted:
 
 
 def sort_nodes(cycle: Cycle, pools: Sequence[Pool], steady: Steady) -> Sorted:
+    """Sort the pools' busy nodes into those that may be drained now, soon, or not at all."""
     found = Sorted()
     for pool in pools:
         sleep = pool.policy.sleep

@@ -24,7 +24,10 @@ _SIZE_STEPS = 20
 
 
 class Demand:
-    """One number for each condition. `supply` and `beyond` list them in the same order."""
+    """The conditions that a set of nodes must meet, as one number each.
+
+    `supply` and `beyond` list them in the same order.
+    """
 
     def __init__(self, cycle: Cycle, choices: Choices) -> None:
         self._choices = choices

@@ -37,7 +37,10 @@ _MOST_SWAPS = 3
 
 @dataclass(slots=True)
 class Search:
-    """Call `run` once. `reasons` then says why each movable node cannot be emptied alone."""
+    """One search for the cheapest set of nodes.
+
+    Call `run` once. `reasons` then says why each movable node cannot be emptied alone.
+    """
 
     cycle: Cycle
     choices: Choices

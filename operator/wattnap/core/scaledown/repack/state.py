@@ -1,4 +1,4 @@
-"""What is remembered of a repack from one decision to the next."""
+"""The state of a repack, as it is remembered from one decision to the next."""
 
 from collections.abc import Mapping
 
