@@ -27,7 +27,7 @@ from wattnap.core.model.policy import Policy, PoolPolicy, Strategy
 from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap.core.model.snapshot import Snapshot
 from wattnap.errors import WattnapError
-from wattnap_sim.replay.cluster.devices import Devices
+from wattnap_sim.replay.cluster.devices import ReplayDevices
 from wattnap_sim.replay.cluster.locality import Locality
 from wattnap_sim.replay.cluster.nodes import Cluster
 from wattnap_sim.replay.cluster.scheduler import Scheduler, StockScheduler
@@ -37,7 +37,7 @@ from wattnap_sim.replay.flexible import FlexibleJobs
 from wattnap_sim.replay.ideal import Gaps
 from wattnap_sim.replay.jobs import Jobs
 from wattnap_sim.replay.rule_inputs import RuleInputs
-from wattnap_sim.replay.scenario import Scenario, Steering
+from wattnap_sim.replay.scenario import Scenario, SteeringMode
 
 Watcher = Callable[[float, Snapshot, Plan, Memory], object]
 """Is shown each decision, with its time, before it is carried out."""
@@ -94,7 +94,7 @@ class _World:
         settings = scenario.settings
         self.scenario = scenario
         self.cluster = Cluster(scenario.kinds, settings.whole_nodes)
-        stock = settings.steering is Steering.TAINTS
+        stock = settings.steering is SteeringMode.TAINTS
         self.scheduler = (
             StockScheduler(self.cluster, policy, settings.seed)
             if stock
@@ -152,7 +152,7 @@ def replay(
         policy = {machine.pool: policy for machine in scenario.machines if machine.pool}
     world = _World(scenario, policy)
     jobs, views = world.jobs, world.cluster.views
-    devices = Devices(world.cluster, policy, scenario.end)
+    devices = ReplayDevices(world.cluster, policy, scenario.end)
     # A submission changes nothing for these strategies, so it can wait for the next decision.
     blind = all(each.sleep.strategy in _BLIND_TO_THE_QUEUE for each in policy.values())
     jobs.events += scenario.history
@@ -205,9 +205,9 @@ def baseline(scenario: Scenario) -> Baseline:
     """Replay with every node always on, and compute the ideal. Neither defers a job."""
     scenario = replace(scenario, settings=replace(scenario.settings, slack_seconds=0))
     always_on, ideal_kwh = _always_on(scenario)
-    if scenario.settings.steering is not Steering.EXTENDER:
+    if scenario.settings.steering is not SteeringMode.EXTENDER:
         # A scheduler that spreads pods keeps more nodes busy than the ideal has to.
-        packing = replace(scenario.settings, steering=Steering.EXTENDER)
+        packing = replace(scenario.settings, steering=SteeringMode.EXTENDER)
         ideal_kwh = _always_on(replace(scenario, settings=packing))[1]
     return Baseline(always_on, ideal_kwh)
 

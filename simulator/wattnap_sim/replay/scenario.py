@@ -26,7 +26,7 @@ class Arrivals(StrEnum):
     SUBMIT = "submit"
 
 
-class Steering(StrEnum):
+class SteeringMode(StrEnum):
     """The way in which pods are steered: by the scheduler extender, or by soft taints."""
 
     EXTENDER = "extender"
@@ -43,7 +43,7 @@ class Settings:
     arrivals: Arrivals = Arrivals.START
     queue: bool = True
     """Whether a policy sees a job between its submission and its arrival."""
-    steering: Steering = Steering.EXTENDER
+    steering: SteeringMode = SteeringMode.EXTENDER
     seed: int = 0
     """For the stock scheduler, which breaks ties at random."""
     logged_speed: float | None = None

@@ -11,7 +11,7 @@ from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
 from wattnap.core.model.profile import Profile
 from wattnap.errors import WattnapError
 from wattnap_sim.replay.engine import baseline, replay
-from wattnap_sim.replay.scenario import Arrivals, Settings, Steering, prepare
+from wattnap_sim.replay.scenario import Arrivals, Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace, uniform_machines
 
 PROFILE = Profile(10, 100, 200, 150, 120, boot_seconds=100, shutdown_seconds=20)
@@ -96,13 +96,13 @@ def test_what_is_left_of_a_large_job_shares_a_node():
 def test_the_stock_scheduler_spreads_what_the_extender_packs():
     jobs = [job(0, 1000, cpus=1)] * 3
     packed = replay(case(*jobs, nodes=3, until=500), MINUTE)
-    spread = replay(case(*jobs, nodes=3, until=500, steering=Steering.TAINTS), MINUTE)
+    spread = replay(case(*jobs, nodes=3, until=500, steering=SteeringMode.TAINTS), MINUTE)
     assert (packed.timeline.awake[-1], spread.timeline.awake[-1]) == (1, 3)
 
 
 def test_the_operators_soft_taints_steer_the_stock_scheduler():
     jobs = [job(10 * n, 1000, cpus=1) for n in range(3)]
-    outcome = replay(case(*jobs, nodes=3, until=500, steering=Steering.TAINTS), MINUTE)
+    outcome = replay(case(*jobs, nodes=3, until=500, steering=SteeringMode.TAINTS), MINUTE)
     assert outcome.timeline.awake[-1] == 1
 
 

@@ -9,7 +9,7 @@ from support.mixed import NEW, OLD
 from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
 from wattnap.core.model.rank import Placement
 from wattnap_sim.replay.engine import replay
-from wattnap_sim.replay.scenario import Settings, Steering, prepare
+from wattnap_sim.replay.scenario import Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace
 from wattnap_sim.studies.benchmarks.placement.replay import bound_kwh, compare
 from wattnap_sim.studies.papers.placement import run_once
@@ -32,7 +32,7 @@ def mean_watts(trace, policy, fleet=FLEET, **settings):
     return 1000 * replay(prepare(trace, fleet, Settings(**settings)), policy).energy_kwh
 
 
-@pytest.mark.parametrize("steering", Steering)
+@pytest.mark.parametrize("steering", SteeringMode)
 @pytest.mark.parametrize(("placement", "watts"), [("Energy", 90 + 150), ("Performance", 50 + 225)])
 def test_a_job_runs_on_the_best_node(steering, placement, watts):
     trace, policy = hour_of((1, HOUR, 4)), PoolPolicy(AWAKE, placement=Placement(placement))
@@ -46,9 +46,11 @@ def test_taints_pack_a_trickle_but_only_the_extender_packs_a_burst():
     def watts(trace, steering):
         return mean_watts(trace, PoolPolicy(), fleet, steering=steering)
 
-    assert watts(trickle, Steering.TAINTS) == pytest.approx(watts(trickle, Steering.EXTENDER))
+    assert watts(trickle, SteeringMode.TAINTS) == pytest.approx(
+        watts(trickle, SteeringMode.EXTENDER)
+    )
     burst = hour_of((1, HOUR, 4))
-    assert watts(burst, Steering.TAINTS) > 1.9 * watts(burst, Steering.EXTENDER)
+    assert watts(burst, SteeringMode.TAINTS) > 1.9 * watts(burst, SteeringMode.EXTENDER)
 
 
 def test_a_job_ends_sooner_on_a_faster_node():

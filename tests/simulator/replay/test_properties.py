@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import PoolPolicy, Sleep
 from wattnap_sim.replay.engine import baseline, replay
-from wattnap_sim.replay.scenario import Settings, Steering, prepare
+from wattnap_sim.replay.scenario import Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace, uniform_machines
 
 END = 5000
@@ -43,7 +43,7 @@ def scenario_of(jobs, machines, **options):
 
 
 @quick
-@given(jobs, fleets, policies, st.booleans(), st.sampled_from(Steering))
+@given(jobs, fleets, policies, st.booleans(), st.sampled_from(SteeringMode))
 def test_every_job_starts_and_no_node_is_overfull_or_asleep_under_one(
     jobs, machines, policy, whole_nodes, steering
 ):

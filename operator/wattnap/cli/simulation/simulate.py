@@ -87,7 +87,7 @@ def command(
         math.inf if run is None else duration("--run", run, at_least=1),
         scenario.Arrivals(arrivals),
         queue,
-        scenario.Steering(steering),
+        scenario.SteeringMode(steering),
         seed,
         slack_seconds=duration("--slack", slack),
     )

@@ -16,12 +16,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from wattnap.core.forecast.added_wait import Ledger
-from wattnap.core.forecast.buckets import Floats, Ladder, ladder
-from wattnap.core.forecast.features import Signs
+from wattnap.core.forecast.added_wait import AddedWait
+from wattnap.core.forecast.buckets import Buckets, Floats, buckets_up_to
+from wattnap.core.forecast.features import Features
 from wattnap.core.forecast.network import Network
 from wattnap.core.forecast.spare_count import choose
-from wattnap.core.forecast.training import Lessons, whole_nodes
+from wattnap.core.forecast.training import Trainer, whole_nodes
 from wattnap.core.forecast.wait_price import WaitPrice
 from wattnap.core.framework.strategy import Advice, Situation, Supply, Time
 from wattnap.core.model.job_events import Stage, WorkEvent
@@ -56,15 +56,15 @@ class Adaptive:
     """The Learner of the Adaptive strategy for one pool."""
 
     def __init__(self) -> None:
-        self._signs, self._network, self._price = Signs(), Network(), WaitPrice()
+        self._features, self._network, self._price = Features(), Network(), WaitPrice()
         self._jobs, self._price_now = 0, 0.0
         self.restart()
 
     def restart(self) -> None:
         """Forget the work in flight and the open forecasts, and keep what was learned."""
-        self._signs.restart()
-        self._lessons, self._ledger = Lessons(self._network), Ledger()
-        self._known_until = self._signs.clock
+        self._features.restart()
+        self._trainer, self._added_wait = Trainer(self._network), AddedWait()
+        self._known_until = self._features.clock
         self._in_charge_since = math.inf
         self._next_look = -math.inf
         self._advice = Advice()
@@ -72,12 +72,12 @@ class Adaptive:
     def advise(self, events: Sequence[WorkEvent], situation: Situation) -> Advice:
         """Learn from the new events, and return how many empty nodes to keep."""
         now, sleep = situation.now, situation.policy.sleep
-        if now < self._signs.clock - _CLOCK_STEP_SECONDS:
+        if now < self._features.clock - _CLOCK_STEP_SECONDS:
             # The clock was set back, or a seed was dated in the future.
-            counts, self._signs = self._signs.counts, Signs()
-            self._signs.counts = counts
+            counts, self._features = self._features.counts, Features()
+            self._features.counts = counts
             self.restart()
-        self._signs.boot_seconds = situation.hardware.boot_seconds
+        self._features.boot_seconds = situation.hardware.boot_seconds
         if sleep.target_wait_seconds != self._price.target_seconds:
             self._price.aim(sleep.target_wait_seconds)
             self._next_look = -math.inf
@@ -85,7 +85,7 @@ class Adaptive:
         # Waits in a history, in an observed pool or before its first forecast are not its doing.
         in_charge = situation.supply and situation.policy.enforce and self._jobs >= FIRST_JOBS
         self._in_charge_since = min(self._in_charge_since, now) if in_charge else math.inf
-        self._ledger.note_short(situation.short, now)
+        self._added_wait.note_short(situation.short, now)
         if news or now >= self._next_look:
             self._advice = self._decide(situation)
         return self._advice
@@ -95,7 +95,7 @@ class Adaptive:
         nodes, now, news = situation.hardware.nodes, situation.now, False
         for time, together in groupby(events, key=lambda event: min(event.time, now)):
             for _ in range(_MOST_LOOKS_IN_A_GAP):
-                if not self._signs.clock < self._next_look < time:
+                if not self._features.clock < self._next_look < time:
                     break
                 self._look(self._next_look, nodes, None)
             self._advance(time)
@@ -107,38 +107,38 @@ class Adaptive:
         return news
 
     def _advance(self, now: float) -> None:
-        self._lessons.close(now, self._signs.boot_seconds)
-        self._signs.advance(now)
+        self._trainer.close(now, self._features.boot_seconds)
+        self._features.advance(now)
 
     def _note(self, event: WorkEvent) -> None:
-        signs, news = self._signs, event.time > self._known_until
-        demand_before = signs.demand
-        signs.note(event, news)
-        self._ledger.note(event, counts=event.time >= self._in_charge_since)
+        features, news = self._features, event.time > self._known_until
+        demand_before = features.demand
+        features.note(event, news)
+        self._added_wait.note(event, counts=event.time >= self._in_charge_since)
         if news and event.stage is Stage.ARRIVED:
             self._jobs += 1
-            self._lessons.note_arrival(signs.clock, demand_before, signs.demand)
+            self._trainer.note_arrival(features.clock, demand_before, features.demand)
 
-    def _look(self, now: float, nodes: int, supply: Supply | None) -> tuple[Ladder, Floats] | None:
-        """Read the signs, unless the pool is full or nothing would use them."""
+    def _look(self, now: float, nodes: int, supply: Supply | None) -> tuple[Buckets, Floats] | None:
+        """Read the features, unless the pool is full or nothing would use them."""
         self._advance(now)
-        signs, boot = self._signs, self._signs.boot_seconds
-        free = supply.free if supply else max(0, nodes - whole_nodes(signs.demand))
-        signs.note_busy(nodes - free, nodes)
-        pause = min(max(signs.quiet_seconds(), _LOOK_BOOTS[0] * boot), _LOOK_BOOTS[1] * boot)
+        features, boot = self._features, self._features.boot_seconds
+        free = supply.free if supply else max(0, nodes - whole_nodes(features.demand))
+        features.note_busy(nodes - free, nodes)
+        pause = min(max(features.quiet_seconds(), _LOOK_BOOTS[0] * boot), _LOOK_BOOTS[1] * boot)
         self._next_look = now + pause
-        due = self._lessons.due(signs.clock, boot)
+        due = self._trainer.due(features.clock, boot)
         if not (free and (due or supply)):
             return None
-        rungs = ladder(free, nodes)
-        rows = signs.rows(rungs, nodes)
+        buckets = buckets_up_to(free, nodes)
+        rows = features.rows(buckets, nodes)
         if due:
-            self._lessons.open(signs.clock, signs.demand, rungs, rows)
-        return rungs, rows
+            self._trainer.open(features.clock, features.demand, buckets, rows)
+        return buckets, rows
 
     def _decide(self, situation: Situation) -> Advice:
         hardware, now = situation.hardware, situation.now
-        for added_seconds in self._ledger.settle(now, hardware.nodes, hardware.boot_seconds):
+        for added_seconds in self._added_wait.settle(now, hardware.nodes, hardware.boot_seconds):
             self._price.charge(added_seconds, hardware.boot_seconds)
         self._price_now = self._price.value(hardware.nodes, hardware.boot_seconds)
         supply = situation.supply() if situation.supply else None
@@ -168,8 +168,8 @@ class Adaptive:
 
     def dump(self) -> dict[str, Any]:
         """Return the network, the counts and the price of waiting as JSON values."""
-        clock = self._signs.clock if self._signs.clock > -math.inf else None
-        arrays = (a.astype("<f4").tobytes() for a in (self._network.state, self._signs.counts))
+        clock = self._features.clock if self._features.clock > -math.inf else None
+        arrays = (a.astype("<f4").tobytes() for a in (self._network.state, self._features.counts))
         stored = _Stored(clock, self._jobs, self._network.steps, self._price, *arrays)
         plain: dict[str, Any] = msgspec.to_builtins(stored)
         return plain
@@ -181,11 +181,11 @@ class Adaptive:
         learner._jobs, learner._price = stored.jobs, stored.price
         learner._network.steps = stored.steps
         _fill(learner._network.state, stored.network)
-        _fill(learner._signs.counts, stored.counts)
-        if learner._network.state[-1].min() < 0 or learner._signs.counts.min() < 0:
+        _fill(learner._features.counts, stored.counts)
+        if learner._network.state[-1].min() < 0 or learner._features.counts.min() < 0:
             raise ValueError("a sum of squares or a count is negative")
         if stored.clock is not None:
-            learner._signs.clock = stored.clock
+            learner._features.clock = stored.clock
         return learner
 
 

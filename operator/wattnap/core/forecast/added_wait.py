@@ -29,7 +29,7 @@ class _Job:
     shadow_start: float | None = None
 
 
-class Ledger:
+class AddedWait:
     """Compares each job's real start with its start on a shadow pool that is always on."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from itertools import accumulate, compress
 
 import numpy as np
 
-from wattnap.core.forecast.buckets import RUNGS, Floats, Ladder, rung_of
+from wattnap.core.forecast.buckets import BUCKETS, Buckets, Floats, bucket_of
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
 
 # The columns of the counts, and how many boots each takes to fade.
@@ -20,15 +20,15 @@ _ARRIVED, _FINISHED, _SUBMITTED = range(4), range(4, 7), range(7, 10)
 _OWNER_FINISHED, _OWNER_ARRIVED, _PROMPT, _REPEATING, _COUNTS = range(10, 15)
 _FADE_BOOTS = (1, 8, 64, 2000, 0.5, 4, 32, 0.5, 4, 48, 1, 1, 1, 2)
 _FADE_RATES = -1 / np.array(_FADE_BOOTS)
-# A row goes on with the queued jobs of the rung's size, those of that size or more that fit, and
-# the boots since the ladder's three levels were in use. Each x enters as scale * log1p(gain * x).
+# A row goes on with the queued jobs of the bucket's size, those of that size or more that fit, and
+# the boots since the bucket's three levels were in use. Each x enters as scale * log1p(gain * x).
 _QUEUED, _FITTING, _LEVELS, _AMOUNTS = 14, 15, 16, 19
 _GAINS = np.array([4, 2, 1, 1, 4, 2, 1, 4, 4, 2, 4, 4, 8, 8, 1, 1, 20, 20, 20], np.float32)
 _SCALES = np.array([1, 1, 0.5, 0.25, 1, 1, 0.5, *[1] * 8, 0.5, 0.25, 0.25, 0.25], np.float32)
 _MOST = np.float32(10_000)
-_ALL_RUNGS = np.ones(len(RUNGS))
-SIGNS = _AMOUNTS + 4 + 20
-"""Then come the rung's shape, and the signs of the whole pool, of which the last is always 1."""
+_ALL_BUCKETS = np.ones(len(BUCKETS))
+FEATURES = _AMOUNTS + 4 + 20
+"""Then come the bucket's shape, and the features of the whole pool, of which the last is always 1."""
 
 _SOON_BOOTS = 2
 _DUE_BOOTS = 1.5
@@ -48,12 +48,12 @@ class _User:
     queued: Counter[int] = field(default_factory=Counter)
 
 
-class Signs:
+class Features:
     """The fading counts of a pool's job events, and the work that is in flight."""
 
     def __init__(self) -> None:
         self.boot_seconds = 1.0
-        self.counts = np.zeros((len(RUNGS), _COUNTS))
+        self.counts = np.zeros((len(BUCKETS), _COUNTS))
         self.clock = -math.inf
         self._users: dict[str, _User] = {}
         self._last = dict.fromkeys((Stage.QUEUED, Stage.ARRIVED, Stage.FINISHED), -math.inf)
@@ -71,7 +71,7 @@ class Signs:
         self._deadlines: list[tuple[float, str]] = []
         self._due: dict[str, float] = {}
         """Running work whose requested time is nearly up."""
-        self._queue = [0] * len(RUNGS)
+        self._queue = [0] * len(BUCKETS)
         self.counts[:, [*_SUBMITTED, _PROMPT]] = 0
         for user in self._users.values():
             user.queued.clear()
@@ -124,23 +124,25 @@ class Signs:
             self._left_at[busy + 1 : self._busy + 1] = self.clock
         self._busy = busy
 
-    def rows(self, rungs: Ladder, nodes: int) -> Floats:
+    def rows(self, buckets: Buckets, nodes: int) -> Floats:
         """Return the network's input: one row of features for each bucket."""
-        count = len(rungs.spans)
+        count = len(buckets.spans)
         queue = self._queue[:count]
         amounts = np.empty((count, _AMOUNTS), np.float32)
         amounts[:, :_COUNTS] = self.counts[:count]
         amounts[:, _QUEUED] = queue
         amounts[::-1, _FITTING] = list(accumulate(reversed(queue)))
-        amounts[:, _LEVELS:] = (self.clock - self._left_at.take(rungs.levels)) / self.boot_seconds
+        amounts[:, _LEVELS:] = (self.clock - self._left_at.take(buckets.levels)) / self.boot_seconds
         amounts *= _GAINS
-        rows = np.empty((count, SIGNS), np.float32)
+        rows = np.empty((count, FEATURES), np.float32)
         rows[:, :_AMOUNTS] = np.log1p(np.minimum(amounts, _MOST)) * _SCALES
-        rows[:, _AMOUNTS : _AMOUNTS + 4] = rungs.shape
-        rows[:, _AMOUNTS + 4 :] = self._pool_signs(rungs.spans[-1][1], nodes, count, sum(queue))
+        rows[:, _AMOUNTS : _AMOUNTS + 4] = buckets.shape
+        rows[:, _AMOUNTS + 4 :] = self._pool_features(
+            buckets.spans[-1][1], nodes, count, sum(queue)
+        )
         return rows
 
-    def _pool_signs(self, free: int, nodes: int, count: int, fitting: int) -> list[float]:
+    def _pool_features(self, free: int, nodes: int, count: int, fitting: int) -> list[float]:
         now, log1p = self.clock, math.log1p
         while self._deadlines and self._deadlines[0][0] <= now:
             if (uid := heapq.heappop(self._deadlines)[1]) in self._arrived:
@@ -148,8 +150,8 @@ class Signs:
         due = sum(self._due.values())
         too_large = len(self._queued) - fitting
         # How many more nodes the smallest queued job that does not fit is waiting for.
-        lacking = next(compress(RUNGS[count:], self._queue[count:])) - free if too_large else 0
-        total = _ALL_RUNGS.dot(self.counts).tolist()
+        lacking = next(compress(BUCKETS[count:], self._queue[count:])) - free if too_large else 0
+        total = _ALL_BUCKETS.dot(self.counts).tolist()
         angle = now % 86400 / 86400 * math.tau
         boot = self.boot_seconds
         return [
@@ -181,15 +183,15 @@ class Signs:
         return self._users[name]
 
     def _count_queued(self, work: Work, prompt: float, sign: int) -> None:
-        rung, queued = rung_of(work.nodes), self._user(work.user).queued
-        row, boots = self.counts[rung], min(work.submitted_at - self.clock, 0) / self.boot_seconds
+        bucket, queued = bucket_of(work.nodes), self._user(work.user).queued
+        row, boots = self.counts[bucket], min(work.submitted_at - self.clock, 0) / self.boot_seconds
         for column in (*_SUBMITTED, _PROMPT):
             left = math.exp(boots / _FADE_BOOTS[column]) * (prompt if column == _PROMPT else 1)
             row[column] = max(0.0, row.item(column) + sign * left)
-        self._queue[rung] += sign
-        queued[rung] += sign
-        if not queued[rung]:
-            del queued[rung]
+        self._queue[bucket] += sign
+        queued[bucket] += sign
+        if not queued[bucket]:
+            del queued[bucket]
 
     def _count_arrival(self, work: Work, user: _User) -> None:
         soon = self.clock - _SOON_BOOTS * self.boot_seconds
@@ -197,15 +199,15 @@ class Signs:
         if user.finished_at > soon:
             user.repeating += 1 - _HABIT_FADE
             user.finished_at = -math.inf
-        self.counts[rung_of(work.nodes), _ARRIVED.start : _ARRIVED.stop] += 1
-        for rung in user.queued:
-            self.counts[rung, _OWNER_ARRIVED] += 1
+        self.counts[bucket_of(work.nodes), _ARRIVED.start : _ARRIVED.stop] += 1
+        for bucket in user.queued:
+            self.counts[bucket, _OWNER_ARRIVED] += 1
 
     def _count_finish(self, work: Work, user: _User) -> None:
-        row = self.counts[rung_of(work.nodes)]
+        row = self.counts[bucket_of(work.nodes)]
         row[_FINISHED.start : _FINISHED.stop] += 1
         row[_REPEATING] += user.repeating
         user.repeating *= _HABIT_FADE
         user.finished_at = self.clock
-        for rung in user.queued:
-            self.counts[rung, _OWNER_FINISHED] += 1
+        for bucket in user.queued:
+            self.counts[bucket, _OWNER_FINISHED] += 1

@@ -8,12 +8,12 @@ the bucket's nodes that will be used (logistic regression). It starts with no kn
 import numpy as np
 
 from wattnap.core.forecast.buckets import Floats
-from wattnap.core.forecast.features import SIGNS
+from wattnap.core.forecast.features import FEATURES
 
 JOBS_LONG, JOBS_SHORT, USED_LONG, USED_SHORT = range(4)
 OUTPUTS = 4
 _HIDDEN = 16
-_FIRST_LAYER = SIGNS * (_HIDDEN + OUTPUTS)
+_FIRST_LAYER = FEATURES * (_HIDDEN + OUTPUTS)
 _LEARNING_RATE = 0.003
 _BURST_JOBS = 3
 """A burst of more unforeseen jobs teaches no more than this many would."""
@@ -28,9 +28,11 @@ class Network:
         self.state = np.zeros((3, _FIRST_LAYER + _HIDDEN * OUTPUTS), np.float32)
         """The weights, and Adam's means of their gradients and of the squares of those."""
         self.steps = 0
-        self._first = self.state[0, :_FIRST_LAYER].reshape(SIGNS, -1)
+        self._first = self.state[0, :_FIRST_LAYER].reshape(FEATURES, -1)
         self._second = self.state[0, _FIRST_LAYER:].reshape(_HIDDEN, -1)
-        self._first[:, :_HIDDEN] = np.random.default_rng(0).uniform(-0.25, 0.25, (SIGNS, _HIDDEN))
+        self._first[:, :_HIDDEN] = np.random.default_rng(0).uniform(
+            -0.25, 0.25, (FEATURES, _HIDDEN)
+        )
         # Until it learns otherwise, it expects little.
         self._first[-1, _HIDDEN:] = -4, -5, -3, -4
 

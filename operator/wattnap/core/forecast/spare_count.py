@@ -29,7 +29,7 @@ def choose(
     for (low, high), (jobs, jobs_soon, used, used_soon) in zip(spans, forecasts, strict=True):
         if ready > low:
             up = min(high, ready) - low
-            # Jobs favour round sizes, so part of a rung serves fewer than its share of them.
+            # Jobs favour round sizes, so part of a bucket serves fewer than its share of them.
             share = 1 if high <= ready else up / (high - low) / 2
             gain_short += job_gain * jobs_soon * share
             gain_short -= up * (short * (1 - used_soon / 2) - cycle * used_soon)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wattnap.core.forecast.buckets import Floats, Ladder, rung_of
+from wattnap.core.forecast.buckets import Buckets, Floats, bucket_of
 from wattnap.core.forecast.network import (
     JOBS_LONG,
     JOBS_SHORT,
@@ -24,22 +24,22 @@ _BATCH = 12
 
 
 @dataclass(slots=True)
-class _Lesson:
+class _Example:
     time: float
     busy: int
-    rungs: Ladder
+    buckets: Buckets
     rows: Floats
     needs: list[tuple[float, int]] = field(default_factory=list)
     """For each job that came, when, and how many spares it would have taken to start it."""
 
 
-class Lessons:
+class Trainer:
     """The forecasts that await their outcome, and the batch that is ready for training."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._open: deque[_Lesson] = deque()
-        self._closed: list[_Lesson] = []
+        self._open: deque[_Example] = deque()
+        self._closed: list[_Example] = []
 
     def due(self, now: float, boot: float) -> bool:
         """Return whether enough time has passed to open another training example.
@@ -48,9 +48,9 @@ class Lessons:
         """
         return not self._open or now >= self._open[-1].time + _APART_BOOTS * boot
 
-    def open(self, now: float, demand: float, rungs: Ladder, rows: Floats) -> None:
+    def open(self, now: float, demand: float, buckets: Buckets, rows: Floats) -> None:
         """Keep the features of a forecast, to be trained on once its outcome is known."""
-        self._open.append(_Lesson(now, whole_nodes(demand), rungs, rows))
+        self._open.append(_Example(now, whole_nodes(demand), buckets, rows))
 
     def note_arrival(self, now: float, demand_before: float, demand: float) -> None:
         """Add a job's arrival to the outcome of each open forecast.
@@ -59,23 +59,23 @@ class Lessons:
         against.
         """
         before, after = whole_nodes(demand_before), whole_nodes(demand)
-        for lesson in self._open:
-            free = lesson.rungs.spans[-1][1]
+        for example in self._open:
+            free = example.buckets.spans[-1][1]
             # Behind a full pool, no spare would have helped it.
-            if after > lesson.busy and before - lesson.busy < free:
-                lesson.needs.append((now, min(after - lesson.busy, free)))
+            if after > example.busy and before - example.busy < free:
+                example.needs.append((now, min(after - example.busy, free)))
 
     def close(self, now: float, boot: float) -> None:
         """Close the forecasts whose horizon has passed, and train once there is a full batch."""
         while self._open and self._open[0].time + LONG_BOOTS * boot < now:
             self._closed.append(self._open.popleft())
         if len(self._closed) >= _BATCH:
-            rows = np.concatenate([lesson.rows for lesson in self._closed])
+            rows = np.concatenate([example.rows for example in self._closed])
             outcomes, at = np.zeros((len(rows), OUTPUTS), np.float32), 0
-            for lesson in self._closed:
-                if lesson.needs:
-                    _mark(outcomes[at : at + len(lesson.rows)], lesson, boot)
-                at += len(lesson.rows)
+            for example in self._closed:
+                if example.needs:
+                    _mark(outcomes[at : at + len(example.rows)], example, boot)
+                at += len(example.rows)
             self._network.learn(rows, outcomes)
             self._closed = []
 
@@ -85,14 +85,14 @@ def whole_nodes(demand: float) -> int:
     return math.ceil(demand - 1e-6)
 
 
-def _mark(outcomes: Floats, lesson: _Lesson, boot: float) -> None:
-    soon = [need for time, need in lesson.needs if time <= lesson.time + SHORT_BOOTS * boot]
-    every = [need for _, need in lesson.needs]
+def _mark(outcomes: Floats, example: _Example, boot: float) -> None:
+    soon = [need for time, need in example.needs if time <= example.time + SHORT_BOOTS * boot]
+    every = [need for _, need in example.needs]
     for needs, jobs, used in ((every, JOBS_LONG, USED_LONG), (soon, JOBS_SHORT, USED_SHORT)):
         for need in needs:
-            outcomes[rung_of(need), jobs] += 1
+            outcomes[bucket_of(need), jobs] += 1
         if needs:
-            top = rung_of(peak := max(needs))
-            low, high = lesson.rungs.spans[top]
+            top = bucket_of(peak := max(needs))
+            low, high = example.buckets.spans[top]
             outcomes[:top, used] = 1
             outcomes[top, used] = (peak - low) / (high - low)

@@ -13,7 +13,7 @@ from wattnap_sim.replay.cluster.agenda import Agenda
 from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
 
 
-class Devices:
+class ReplayDevices:
     """Drives the replayed nodes through the operator's state machine."""
 
     def __init__(self, cluster: Cluster, policy: Policy, end: float) -> None:

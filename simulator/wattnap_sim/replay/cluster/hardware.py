@@ -18,7 +18,7 @@ class TotalDraw:
         self.watts = 0.0
 
 
-class Hardware:
+class ReplayHardware:
     """One machine's true power state and draw."""
 
     __slots__ = ("_booting", "_meter", "_profile", "_watts", "boots", "power", "ready", "until")

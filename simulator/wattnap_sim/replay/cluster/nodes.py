@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.snapshot import NodeView, PodView, node_view
-from wattnap_sim.replay.cluster.hardware import Hardware, TotalDraw
+from wattnap_sim.replay.cluster.hardware import ReplayHardware, TotalDraw
 from wattnap_sim.replay.cluster.shapes import NodeKind
 from wattnap_sim.replay.traces.trace import Machine
 
@@ -18,7 +18,7 @@ class ReplayNode:
 
     def __init__(self, index: int, machine: Machine, kind: NodeKind, meter: TotalDraw) -> None:
         self.index, self.machine, self.kind = index, machine, kind
-        self.hardware = Hardware(machine.truth, meter if machine.pool else TotalDraw())
+        self.hardware = ReplayHardware(machine.truth, meter if machine.pool else TotalDraw())
         self.empty = node_view(
             machine.name,
             kind.allocatable,

@@ -9,7 +9,7 @@ from wattnap.core.lifecycle.equipment import step_equipment
 from wattnap.core.lifecycle.state_machine import Observation
 from wattnap.core.model.dependency_graph import Equipment, wire
 from wattnap.core.model.plan import Order
-from wattnap_sim.replay.cluster.hardware import Hardware, TotalDraw
+from wattnap_sim.replay.cluster.hardware import ReplayHardware, TotalDraw
 from wattnap_sim.replay.cluster.timeline import Timeline
 
 
@@ -26,7 +26,7 @@ class Switches:
         self.wiring = wire(depends_on)
         self.timeline = Timeline()
         self._meter = TotalDraw()
-        self._hardware = [Hardware(each.profile, self._meter) for each in equipment]
+        self._hardware = [ReplayHardware(each.profile, self._meter) for each in equipment]
         self._due = [math.inf] * len(equipment)
 
     def carry_out(self, orders: Mapping[str, Order], now: float) -> float:

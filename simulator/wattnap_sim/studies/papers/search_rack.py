@@ -11,7 +11,7 @@ from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.core.model.snapshot import Booking, PodView, Snapshot
 from wattnap.core.reasons import Reason, Why
-from wattnap_sim.replay.cluster.devices import Devices
+from wattnap_sim.replay.cluster.devices import ReplayDevices
 from wattnap_sim.replay.cluster.nodes import Cluster
 from wattnap_sim.replay.cluster.shapes import NodeKind
 from wattnap_sim.replay.cluster.switches import Switches
@@ -50,7 +50,7 @@ class Rack:
         )
         self._policy = {POOL: policy}
         self._cluster = Cluster([NodeKind(machines, _SIZE)], whole_nodes=True)
-        self._devices = Devices(self._cluster, self._policy, math.inf)
+        self._devices = ReplayDevices(self._cluster, self._policy, math.inf)
         self._memory, self._timeline = Memory(), Timeline()
         self._assigned: tuple[str, ...] = ()
 

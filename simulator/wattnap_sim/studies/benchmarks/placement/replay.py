@@ -12,7 +12,7 @@ from wattnap.core.model.policy import PoolPolicy
 from wattnap.core.model.rank import Placement
 from wattnap_sim.replay.cluster.timeline import Timeline
 from wattnap_sim.replay.engine import baseline, replay
-from wattnap_sim.replay.scenario import Scenario, Settings, Steering, prepare
+from wattnap_sim.replay.scenario import Scenario, Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Machine, Trace
 from wattnap_sim.studies.generations import GENERATIONS
 
@@ -86,7 +86,7 @@ def compare(trace: Trace, cpus: int, settings: Settings) -> dict[str, float]:
     scenarios = [prepare(trace, fleet, settings) for fleet in fleets]
     first, shuffled = scenarios[0], PoolPolicy(placement=Placement.RANDOM)
     always_on = baseline(first).always_on
-    with_taints = replace(first, settings=replace(settings, steering=Steering.TAINTS))
+    with_taints = replace(first, settings=replace(settings, steering=SteeringMode.TAINTS))
     free = prepare(trace, [_switching_freely(machine) for machine in fleets[0]], settings)
     return {
         "random": statistics.fmean(replay(each, shuffled).energy_kwh for each in scenarios),
