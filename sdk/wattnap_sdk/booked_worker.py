@@ -79,7 +79,7 @@ class BookedWorker:
                 log.warning("%s", error)
 
     async def _run_job(self, name: str) -> str:
-        """Returns why the worker ended."""
+        """Run one worker's Job, and return why the worker ended."""
         api, patience = self._api, self.booking.lease_seconds
         jobs = api.path("/apis/batch/v1", "jobs")
         self._joined, began = False, time.monotonic()

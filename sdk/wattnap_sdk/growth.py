@@ -1,4 +1,7 @@
-"""When an elastic cluster books one more node. Pure, so that a simulation can run the same rule."""
+"""The rule by which an elastic cluster books one more node.
+
+It is pure, so that a simulation can run the same rule.
+"""
 
 from dataclasses import dataclass
 

@@ -145,7 +145,10 @@ class Api:
         return reply
 
     async def _log_in_again(self) -> None:
-        """An exec plugin's token expires while the application runs."""
+        """Load the credentials again.
+
+        An exec plugin's token expires while the application runs.
+        """
         with contextlib.suppress(BadInputError):
             fresh, settings = (await self._load())[0], self._client.configuration
             if fresh.host == settings.host:

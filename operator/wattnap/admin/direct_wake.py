@@ -115,7 +115,10 @@ class DirectWake:
         return build(spec, secrets, self.api)
 
     async def _switch_on(self, machine: Machine, driver: Combined, patient: bool) -> None:
-        """It reads until the machine is back, since one that is on may still be shutting down."""
+        """Power the machine on, and read it until it is back.
+
+        One that reads as on may still be shutting down.
+        """
         began, sent_at, errors = time.monotonic(), float("-inf"), 0
         while True:
             try:
@@ -164,7 +167,10 @@ async def _read(machine: Machine, driver: Combined) -> Reading:
 
 
 def _in_a_new_boot(machine: Machine, node: Node) -> bool:
-    """A node stays Ready for most of a minute after it loses power."""
+    """Return whether the node is Ready under a new boot ID.
+
+    A node stays Ready for most of a minute after it loses power.
+    """
     return node.ready and node.status.node_info.boot_id != machine.state.boot_id
 
 

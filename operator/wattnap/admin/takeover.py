@@ -146,7 +146,10 @@ def _awake(state: DeviceState, now: float) -> DeviceState:
 
 
 async def _despite_conflicts(attempt: Callable[[], Awaitable[None]]) -> None:
-    """A node that has just come back is being edited by the node controller too."""
+    """Run a write, and retry it after a conflict.
+
+    A node that has just come back is being edited by the node controller too.
+    """
     for left in reversed(range(_CONFLICTS)):
         try:
             await attempt()

@@ -50,7 +50,10 @@ async def retire(client: Client, found: Installation, seconds: float, *, gates: 
 
 
 async def _take_over(client: Client, lease: Lease, selector: str) -> None:
-    """A pod on a dead node never finishes terminating, so the Lease is what shows it gone."""
+    """Wait for the operator to stop, and take its Lease.
+
+    A pod on a dead node never finishes terminating, so the Lease is what shows it gone.
+    """
     path = f"/api/v1/namespaces/{lease.namespace}/pods"
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_STOP_SECONDS):

@@ -1,4 +1,4 @@
-"""How a feature takes part in the control loop.
+"""The Controller protocol, by which a feature takes part in the control loop.
 
 In each pass, every controller contributes to the inputs, the core decides, and every controller
 then gets the decision. `manager.controllers` lists the controllers in their order.

@@ -24,7 +24,7 @@ class BehindOutlet:
     """A driver made of an outlet, which starts the machine, and a driver that stops it."""
 
     def __init__(self, outlet: Driver, inside: Driver, *, confirms: bool) -> None:
-        """`confirms`: `inside` is a BMC, or the outlet can tell standby."""
+        """Pair the drivers. Set `confirms` if `inside` is a BMC, or the outlet can tell standby."""
         self._outlet = outlet
         self._inside = inside
         self._confirms = confirms
@@ -73,7 +73,7 @@ class BehindOutlet:
         await self._stop_watching()
 
     async def _look(self, *, meters: bool) -> tuple[Reading, Reading]:
-        """The outlet's reading and the machine's."""
+        """Return the outlet's reading and the machine's."""
         outlet = await self._outlet.read(meters=meters)
         ways = replace(outlet, can_shut_down=True, may_end_in_cut=not self._confirms)
         if outlet.power is not Power.ON:

@@ -202,7 +202,7 @@ def _report(file: str, lines: Sequence[str]) -> Record:
 
 
 def _continuation(lines: Sequence[str], after: int) -> str:
-    """The rest of a value that was wrapped, which is indented past the colon."""
+    """Return the rest of a value that was wrapped, which is indented past the colon."""
     rest, indent = "", " " * (lines[after - 1].find(":") + 2)
     for line in lines[after : after + 3]:
         if not line.startswith(indent) or not line.strip() or ":" in line:

@@ -131,7 +131,7 @@ class Cache:
 
     @property
     def heard_at(self) -> float:
-        """When, by time.monotonic, the most silent watch last heard from the server."""
+        """The time.monotonic at which the most silent watch last heard from the server."""
         return min(watch.heard_at for watch in self.watches)
 
     async def run(self) -> None:
@@ -141,7 +141,10 @@ class Cache:
                 tasks.create_task(self._run_pods() if watch is self.pods else watch.run())
 
     async def _run_pods(self) -> None:
-        """A pod that was listed before its claims and its controller would be converted twice."""
+        """Watch the pods, once the objects that they depend on have synced.
+
+        A pod that was listed before its claims and its controller would be converted twice.
+        """
         while not all(watch.synced for watch in self._before_pods):
             await asyncio.sleep(0.02)
         await self.pods.run()
@@ -242,7 +245,7 @@ class Cache:
         )
 
     def _on_pool(self, old: Custom | None, new: Custom | None) -> None:
-        """A new status is no news, as it is the operator's own."""
+        """Pass on a change of a pool, but not a new status, which is the operator's own."""
         if not (old and new and _same_metadata(old, new)):
             self._on_custom(old, new)
 

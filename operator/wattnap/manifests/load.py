@@ -186,7 +186,10 @@ def _files(path: Path, recursive: bool) -> list[Path]:
 
 
 def _is_meant_for_wattnap(version: str, kind: str) -> bool:
-    """A near miss counts, or a typing error would pass as another project's object."""
+    """Return whether the object is meant to be one of Wattnap's.
+
+    A near miss counts, or a typing error would pass as another project's object.
+    """
     group, slash, _ = version.partition("/")
     if "wattnap" in version.lower() or closest(group, [GROUP], 0.8):
         return True

@@ -129,7 +129,7 @@ class Columns:
 
 
 def _unit_beside(text: str) -> str:
-    """The unit or currency that is typed beside a number."""
+    """Return the unit or currency that is typed beside a number."""
     found = None if is_number(text) else _WITH_UNIT.fullmatch(text[:80])
     unit = found and (found[1] or found[3])
     return unit if unit and (unit_in(unit) or re.fullmatch("[€$£]|[A-Z]{3}", unit)) else ""

@@ -115,7 +115,7 @@ def _origin(address: URL) -> tuple[str, str | None, int | None]:
 
 
 async def _bounded(response: aiohttp.ClientResponse, host: str | None) -> bytes:
-    """The limit is on the bytes after decompression."""
+    """Read the body, up to a limit on its bytes after decompression."""
     body = bytearray()
     async for chunk in response.content.iter_chunked(1 << 16):
         body += chunk

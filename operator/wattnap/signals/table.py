@@ -82,7 +82,7 @@ def _find(text: str) -> Table | None:
 
 
 def _lines(text: str, separator: str, *, strict: bool = True) -> Iterator[Line]:
-    """The rows that hold anything, without the empty cells at their ends."""
+    """Yield the rows that hold anything, without the empty cells at their ends."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -115,7 +115,7 @@ def _time_titles(cells: list[str]) -> list[int]:
 
 
 def _titled_header(head: list[Line]) -> int | None:
-    """The index after a row with a title like "time" that has times below it."""
+    """Return the index after a row with a title like "time" that has times below it."""
     for index, (_, cells) in enumerate(head):
         for column in _time_titles(cells):
             for _, below in head[index + 1 : index + 4]:
@@ -136,7 +136,7 @@ def _untitled_header(head: list[Line]) -> int | None:
 
 
 def _bare_header(head: list[Line]) -> int | None:
-    """A header without readable times below, so that the message can name the first of them."""
+    """Find a header without readable times below, so that the message can name the first."""
     hits = (index + 1 for index, (_, cells) in enumerate(head[:5]) if _time_titles(cells))
     return next(hits, None)
 

@@ -33,11 +33,17 @@ class ReusingEstimator(BaseEstimator):  # type: ignore[misc]
         return RoundSettings(self.max_iter, threshold, self.match_every, self.fixed_rounds)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A connection cannot be pickled, and a fitted model needs none."""
+        """Pickle without the client.
+
+        A connection cannot be pickled, and a fitted model needs none.
+        """
         return {**super().__getstate__(), "client": None}
 
     def __sklearn_clone__(self) -> Self:
-        """A clone shares the client, which cannot be copied."""
+        """Clone the estimator.
+
+        A clone shares the client, which cannot be copied.
+        """
         twin: Self = BaseEstimator.__sklearn_clone__(copy(self))
         twin.client = self.client
         return twin

@@ -89,7 +89,7 @@ def _weights(column: Array, origin: str) -> Array:
 
 
 def _number(ends: Array) -> tuple[Array, Array]:
-    """The distinct ids, sorted unless they are of mixed types, and each end's place among them."""
+    """Return the distinct ids, sorted unless of mixed types, and each end's place among them."""
     if ends.dtype == object:
         if not all(isinstance(end, int | float | np.number) for end in ends):
             return _number_names(ends)

@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 
 
 class IterativeJob(ABC, Generic[State, Result]):
-    """Each round maps every block with the state, and reduces the results to the next state.
+    """An algorithm whose rounds map every block with the state, and reduce to the next state.
 
     `map` runs on the workers, and the rest in the caller's process. The job travels with each
     task, unless `map` is a static method.

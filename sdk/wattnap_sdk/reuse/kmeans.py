@@ -159,7 +159,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Re
         return samples
 
     def _seed(self, samples: Samples, random: np.random.RandomState, client: Client) -> Array:
-        """The first centres. Random numbers are drawn as scikit-learn draws them."""
+        """Choose the first centres, drawing random numbers as scikit-learn draws them."""
         rows, weights, count = samples.centred, samples.weights, len(samples.weights)
         if not isinstance(self.init, str) and not callable(self.init):
             return self._check_centers(self.init, samples) - samples.mean
@@ -194,7 +194,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Re
 
 
 def _near_origin(rows: Array, centers: Array) -> tuple[Array, Array]:
-    """Checked here, since the chunks of a Dask array are first seen here."""
+    """Shift the rows and the centres towards the origin, and refuse NaN and infinity.
+
+    The check is here, since the chunks of a Dask array are first seen here.
+    """
     if not np.isfinite(rows).all():
         raise BadInputError("X contains NaN or infinity")
     middle = centers.mean(axis=0).astype(rows.dtype)

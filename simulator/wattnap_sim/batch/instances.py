@@ -103,7 +103,10 @@ def large_instance(tasks: int, machines: int, seed: int, *, varied: bool = False
 
 
 def _draw(mix: _Mix, rng: random.Random, order: Sequence[int] = ()) -> Batch:
-    """A job is drawn alike wherever it stands in the order of submission."""
+    """Generate a batch.
+
+    A job is drawn alike wherever it stands in the order of submission.
+    """
     count = len(mix.machines)
     names = [f"{model}-{number}" for number, model in enumerate(mix.machines, 1)]
     racks = -(-count // mix.rack_size)

@@ -91,7 +91,7 @@ class _Jobs:
     def _add_job(
         self, at: Location, job: JobEntry, name: str, before: tuple[int, ...]
     ) -> list[int]:
-        """Returns the tasks that no other of the job waits for."""
+        """Add a job's tasks, and return the ones that no other task of the job waits for."""
         labels = [group.name or group.type for group in job.tasks]
         maps = [label for label, g in zip(labels, job.tasks, strict=True) if g.type == "map"]
         waits = [

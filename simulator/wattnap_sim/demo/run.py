@@ -97,7 +97,7 @@ class _Demo:
         return self._count("Succeeded") >= _PLANNED_PODS and self._residents_run()
 
     async def _read(self) -> dict[str, MachineReading]:
-        """The watts as each BMC reports them, and from the lab, whether its machine is running."""
+        """Read the watts from each BMC, and from the lab whether its machine is running."""
         answers = await asyncio.gather(*(meter.read() for meter in self._meters.values()))
         machines = await asyncio.to_thread(self._lab.machines)
         readings = {}

@@ -99,7 +99,7 @@ def _restore(fleet: LabFleet, nodes: Mapping[str, Node]) -> None:
 
 
 async def _save_power(client: Client, fleet: LabFleet) -> None:
-    """Notes on each Node whether its machine is off, or a restart would boot the sleepers."""
+    """Note on each Node whether its machine is off, or a restart would boot the sleepers."""
     while True:
         for name, machine in fleet.machines.items():
             node = fleet.node(name)

@@ -76,7 +76,7 @@ async def run_worker(
 
 
 async def _read(handle: PodHandle, client: Client) -> tuple[list[str], dict[str, str]]:
-    """The command, and of the pod's environment only the keys for TLS."""
+    """Return the pod's command, and of its environment only the keys for TLS."""
     secrets = f"/api/v1/namespaces/{handle.pod.metadata.namespace}/secrets"
     while handle.wanted:
         with contextlib.suppress(ApiError):

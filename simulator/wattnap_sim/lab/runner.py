@@ -110,7 +110,7 @@ class PodRunner:
         return _Launch(name, role, command, env, f"https://127.0.0.1:{port}", probe, service)
 
     async def _fetch(self, handle: PodHandle) -> tuple[Json, str]:
-        """The whole pod, and a token for its ServiceAccount."""
+        """Return the whole pod, and a token for its ServiceAccount."""
         meta = handle.pod.metadata
         bound = {"apiVersion": "v1", "kind": "Pod", "name": meta.name, "uid": meta.uid}
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}

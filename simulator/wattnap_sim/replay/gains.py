@@ -115,7 +115,7 @@ def caveats(
 
 
 def _node_seconds(scenario: Scenario, outcome: Outcome) -> float:
-    """The work that is done within the span."""
+    """Return the work that is done within the span."""
     tasks = scenario.tasks
     since = outcome.releases or [task.arrival for task in tasks]
     return sum(

@@ -118,7 +118,10 @@ def read_series(
 
 
 def _around(signal: Signal, begin: float, end: float) -> Signal:
-    """A series may run for centuries, and each of its days is an edition."""
+    """Clip a signal to the replay's surroundings.
+
+    A series may run for centuries, and each of its days is an edition.
+    """
     near = list(signal.pieces(begin - HISTORY_DAYS * DAY_SECONDS, end + 5 * _WEEK_SECONDS))
     return Signal.of(signal.kind, signal.unit, near, signal.time_zone) if near else signal
 

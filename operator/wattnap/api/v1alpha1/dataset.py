@@ -116,7 +116,7 @@ class DatasetSpec(Model):
 
 
 class DatasetStatus(Status):
-    """How many of a Dataset's blocks and holders are awake."""
+    """The counts of a Dataset's blocks and holders, and of those that are awake."""
 
     blocks: int | None = Field(None, description="How many it has.")
     awake_blocks: int | None = Field(None, description="Those with an awake replica.")

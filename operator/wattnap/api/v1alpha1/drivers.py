@@ -1,4 +1,4 @@
-"""How each driver reaches its device. No field holds a credential or a command."""
+"""The fields by which each driver reaches its device. None holds a credential or a command."""
 
 import re
 from collections.abc import Mapping, Sequence, Set

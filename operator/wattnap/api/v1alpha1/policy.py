@@ -108,7 +108,7 @@ class PodRuleSpec(Model):
 
 
 class DrainSpec(Model):
-    """Which pods may be evicted so that a node can sleep, when, and how often."""
+    """The rules for evicting pods so that a node can sleep: which pods, when, and how often."""
 
     preset: Literal["Cautious", "Standard"] = Field(
         "Cautious",

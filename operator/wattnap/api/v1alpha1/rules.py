@@ -116,7 +116,7 @@ class RuleSpec(Model):
 
 
 class RampSpec(Model):
-    """How many nodes a cap may rise or fall by in each interval."""
+    """The number of nodes by which a cap may rise or fall in each interval."""
 
     up: Count = Field("100%", description="The most nodes that one wave adds. Rounds up.")
     down: Count = Field("100%", description="The most nodes that one wave takes away. Rounds up.")

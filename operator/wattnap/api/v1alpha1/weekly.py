@@ -139,7 +139,7 @@ def _clock_seconds(clock: str) -> int:
 
 
 def _stretches(zone: ZoneInfo, start: float, end: float) -> Iterator[tuple[float, float, int]]:
-    """The times between changes of the clocks, each with its offset from UTC."""
+    """Yield the times between changes of the clocks, each with its offset from UTC."""
 
     def offset(t: float) -> int:
         shift = datetime.fromtimestamp(t, zone).utcoffset()

@@ -9,7 +9,7 @@ LONGEST_HISTORY_DAYS = 180
 
 
 class WorkloadSpec(Model):
-    """How much history WDPM fits, how far ahead it looks, and which bursts it ignores."""
+    """WDPM's settings: the history to fit, the period to look ahead, and the test for bursts."""
 
     history: Duration = Field(
         "30d",

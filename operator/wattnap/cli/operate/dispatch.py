@@ -66,7 +66,10 @@ async def _dispatch(client: Client, name: str, namespace: str) -> JobStates:
 
 
 async def _resume(client: Client, path: str) -> bool:
-    """False after a failure that may pass: a night's batch must outlast an API server's restart."""
+    """Resume a Job, or return False after a failure that may pass.
+
+    A night's batch must outlast an API server's restart.
+    """
     try:
         await client.patch(path, {"spec": {"suspend": False}})
     except ApiError as error:

@@ -66,7 +66,7 @@ def wake_from_file(
     chosen = {name: machines[name] for name in _choose(machines, names)}
 
     async def nothing_to_hand_back(_: Machine) -> None:
-        """The operator lifts the fences, once it is back."""
+        """Do nothing. The operator lifts the fences, once it is back."""
 
     allowed = AllowedHosts(hosts or ["*"])
     direct_wake = DirectWake(

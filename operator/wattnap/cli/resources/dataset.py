@@ -98,7 +98,10 @@ def _lines(file: Path) -> Iterator[str]:
 
 
 def _mapping(value: str) -> Iterator[tuple[str, str]]:
-    """A file may also be laid out as /etc/hosts is, with the node first of the names."""
+    """Yield each address and its node, from ADDRESS=NODE or from a file.
+
+    A file may also be laid out as /etc/hosts is, with the node first of the names.
+    """
     from_file = "=" not in value
     for number, line in enumerate(_lines(Path(value)) if from_file else [value], 1):
         if words := re.findall(r"[^\s=,;]+", line.partition("#")[0].lower()):

@@ -67,7 +67,7 @@ async def _explain(client: Client, node: str) -> Json:
 
 
 async def _findings(client: Client, node: str) -> Json:
-    """What `doctor` says of the node. It needs more rights than the rest does."""
+    """Return what `doctor` says of the node, which needs more rights than the rest does."""
     try:
         found = await examine(client)
     except ApiError as error:

@@ -83,7 +83,10 @@ def _fit(scan: ClusterScan, pod: PodView) -> tuple[str | None, str, str]:
 
 
 def _as_wakeable(scan: ClusterScan, view: NodeView) -> NodeView:
-    """The scan has no line to the BMCs, so the device's status says whether the operator has."""
+    """Return a sleeping node's view, usable if its status shows that it can be woken.
+
+    The scan contacts no BMC, so only the device's status says whether the operator can.
+    """
     device = scan.fleet.device_of(view.name)
     if device is None or view.state.phase not in (Phase.STOPPING, Phase.ASLEEP, Phase.WAKING):
         return view

@@ -137,6 +137,9 @@ class ForecastController:
         self._tracker.on_job(old, new, self._cache.view_of, time.time())
 
     def _is_evicted(self, pod: Pod) -> bool:
-        """A drain stores the UIDs of its pods before it evicts any."""
+        """Return whether a drain evicts the pod.
+
+        A drain stores the UIDs of its pods before it evicts any.
+        """
         device = self._fleet.device_of(pod.spec.node_name) if pod.spec.node_name else None
         return device is not None and pod.metadata.uid in device.state.draining

@@ -238,7 +238,10 @@ def _counted_as(batch: _Batch, needs: Needs) -> Needs:
 
 
 def _came_at(meta: Meta, now: float) -> float:
-    """The server's stamps are whole seconds, so they serve only for what was seen late."""
+    """Return when an object arrived: now, or its creation time if it was seen late.
+
+    The server's stamps are only whole seconds.
+    """
     created = meta.creation_timestamp.timestamp() if meta.creation_timestamp else now
     return created if now - created > _GATHER_SECONDS else now
 

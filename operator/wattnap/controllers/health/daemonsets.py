@@ -62,7 +62,10 @@ class Rollouts:
                     yield node.name, NodeRequest(why)
 
     def _is_moving(self, uid: str, now: float) -> bool:
-        """A rollout that is stuck for reasons of its own does not keep the pool awake for ever."""
+        """Return whether the rollout has made progress lately.
+
+        A rollout that is stuck for reasons of its own does not keep the pool awake for ever.
+        """
         return uid in self._progress and now < self._progress[uid][1] + _PATIENCE_SECONDS
 
     def _track(self, now: float) -> None:

@@ -106,7 +106,7 @@ class PowerController:
         return move.requeue_time
 
     def _with_fit(self, seen: Observation, node: Node, view: NodeView) -> Observation:
-        """Adds what the node's drivers and taints say about whether it may stop, or has started."""
+        """Add what the node's drivers and taints say about whether it may stop, or has started."""
         fleet, phase = self._fleet, view.state.phase
         seen = replace(seen, taints=nodes.taint_keys(node))
         if phase is Phase.DRAINING:

@@ -146,7 +146,10 @@ class Executor:
         device.resource = msgspec.convert(written, Custom)
 
     def _lane(self, device: Device) -> Client:
-        """A wake must not wait behind the statuses of a thousand other devices."""
+        """Return the client for the device's requests, by their urgency.
+
+        A wake must not wait behind the statuses of a thousand other devices.
+        """
         if device.name in self._checking:
             return self._stopping
         return self._waking if device.state.phase is Phase.WAKING else self._routine

@@ -36,7 +36,10 @@ class Webhooks:
         failed(cause)
 
     async def _post(self, spec: WebhookSpec, news: Json) -> str:
-        """Returns the cause of a failure. It leaves out the URL, whose path may be a secret."""
+        """Post once, and return the cause of a failure.
+
+        The cause leaves out the URL, whose path may be a secret.
+        """
         headers = {}
         if spec.secret_name:
             secret = await self._access.secrets.get(spec.secret_name, ["token"], 0)

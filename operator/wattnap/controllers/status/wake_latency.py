@@ -25,7 +25,10 @@ class WakeLatency:
     """Follows unschedulable pods, and reports the wait of each that a wake served."""
 
     def __init__(self, cache: Cache, fleet: Fleet, served: Callable[[str, float], None]) -> None:
-        """`served` takes the node's pool and the wait in seconds."""
+        """Subscribe to the cache's pods.
+
+        `served` takes the node's pool and the wait in seconds.
+        """
         self._fleet = fleet
         self._served = served
         self._since: dict[str, float] = {}

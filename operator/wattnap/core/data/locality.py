@@ -145,7 +145,7 @@ def _take_sleepers(
     wishes: Mapping[str, list[int]],
     served: set[int],
 ) -> None:
-    """The readiest holder first, then the one that takes most pods, then the thriftiest."""
+    """Wake holders for the pods: the readiest, then that with most pods, then the thriftiest."""
 
     def offer(name: str) -> tuple[int, int, object, str]:
         node, waiting = nodes[name], [i for i in wishes[name] if i not in served]

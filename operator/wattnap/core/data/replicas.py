@@ -69,7 +69,7 @@ def find_cover(
 def _members(
     catalog: Catalog, need: Counts, costs: Mapping[str, float], before: frozenset[str]
 ) -> frozenset[str]:
-    """The old cover, mended, unless a new one is clearly cheaper."""
+    """Return the old cover, mended, unless a new one is clearly cheaper."""
     mended, new = choose(catalog, need, costs, before), choose(catalog, need, costs)
     old_watts, new_watts = (sum(costs[name] for name in sorted(each)) for each in (mended, new))
     return new if new_watts < _WORTH_A_CHANGE * old_watts else mended
@@ -97,7 +97,7 @@ def _awake_anyway(node: NodeView, policy: Policy) -> bool:
 
 
 def _watts(node: NodeView, awake_anyway: bool) -> float:
-    """What having it in the cover adds. A sleeper's boot has to pay for itself."""
+    """Return the watts that the node adds to the cover. A sleeper's boot has to pay for itself."""
     profile = node.profile
     watts = max(profile.idle_watts - profile.off_watts + node.shared_watts, 1)
     if node.state.phase in (Phase.ASLEEP, Phase.STOPPING):
@@ -111,7 +111,10 @@ def _watts(node: NodeView, awake_anyway: bool) -> float:
 def _cold_reads(
     snapshot: Snapshot, catalog: Catalog, policy: Policy, caps: Mapping[str, Cap]
 ) -> Iterator[str]:
-    """A pod that runs must reach its data. One that is pending must not get round a cap by it."""
+    """Yield the annotations of the pods that need a holder of cold data.
+
+    A pod that runs must reach its data. One that is pending must not get round a cap by it.
+    """
     capped = {
         name: rules.exempt_priority
         for name, cap in caps.items()
@@ -154,7 +157,10 @@ def block_replica_holders(
 
 
 def _testable(snapshot: Snapshot, cover: Cover) -> Iterator[NodeView]:
-    """A wake test waits until other holders are up, and is refused if there are too few."""
+    """Yield the nodes whose wake test may go on, or with a blocker if it is refused.
+
+    A wake test waits until other holders are up, and is refused if there are too few.
+    """
     catalog, up = cover.catalog, cover.up
     never = cover.need > catalog.count(cover.members)
     not_yet = cover.need > catalog.count(up.intersection(cover.kept))

@@ -263,7 +263,7 @@ def _margin_seconds(nodes: Sequence[NodeView], policy: PoolPolicy) -> float:
 
 
 def _known_until(signal: Signal, now: float) -> float:
-    """The first gap, or a day from now, when the horizon has moved on."""
+    """Return the signal's first gap, or a day from now, when the horizon has moved on."""
     reached = now
     for start, end, _ in signal.pieces(now, now + DAY_SECONDS):
         if start > reached:

@@ -113,7 +113,7 @@ class TimedRun:
         return next((first for first, _ in self._openings(self.last_chance)), None)
 
     def _ranked(self, start: float) -> tuple[float, float]:
-        """Rounded, so that of equal windows the first is taken."""
+        """Return a start with its rank, rounded so that of equal windows the first is taken."""
         return round(self.cost(start) / (self.nodes * self.seconds), 6), start
 
     def _openings(self, latest: float) -> Iterator[tuple[float, float]]:
@@ -159,7 +159,7 @@ def _shuffle(runs: Sequence[TimedRun]) -> None:
 
 
 def _stake(run: TimedRun) -> float:
-    """What the best window is worth to each node-second of it."""
+    """Return what the best window is worth to each node-second of the run."""
     return sum(rank for rank, _ in run.choices) / len(run.choices) - run.choices[0][0]
 
 

@@ -109,7 +109,7 @@ def _judge(
 
 
 def _foresee(rules: Rules, signals: Signals, held: frozenset[str], time: float) -> frozenset[str]:
-    """The rules that will hold. One whose future is not known is taken to stay as it is."""
+    """Return the rules that will hold. One whose future is not known stays as it is."""
     holding, unknown = _judge(rules, signals, 0, held, time)
     foreseen = {rule.name for rule, signal in _watched(rules, signals) if not signal.sampled}
     foreseen -= {name for name, _ in unknown}
@@ -123,7 +123,7 @@ def _watched(rules: Rules, signals: Signals) -> Iterator[tuple[Rule, Signal]]:
 
 
 def _changes(rules: Rules, signals: Signals, after: float, until: float) -> Iterator[float]:
-    """The times at which a value or a percentile changes."""
+    """Yield the times at which a value or a percentile changes."""
     while True:
         times = [math.inf]
         for rule, signal in _watched(rules, signals):

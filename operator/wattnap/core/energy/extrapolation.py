@@ -24,7 +24,10 @@ class Outlook:
     """A signal over a span of time, with its gaps guessed, prepared for fast integration."""
 
     def __init__(self, signal: Signal, start: float, end: float) -> None:
-        """The signal must have a value at `start`."""
+        """Prepare the span.
+
+        The signal must have a value at `start`.
+        """
         self.signal, self.end = signal, end
         self._zone = ZoneInfo(signal.time_zone)
         known = list(signal.pieces(start, end))
@@ -68,7 +71,7 @@ class Outlook:
             self._append(until, self._highest if usual is None else usual + left)
 
     def _usual(self, time: float, gap: float) -> float | None:
-        """The mean at that time of day in the week before the gap, by the days most like it."""
+        """Return the mean at that time of day in the week before the gap, by the likest days."""
         weekday = datetime.fromtimestamp(time, self._zone).weekday()
         total = weights = 0.0
         first = int((time - gap) // DAY_SECONDS) + 1

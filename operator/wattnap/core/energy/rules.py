@@ -56,7 +56,7 @@ class Rule(Struct, frozen=True):
 
 
 class Ramp(Struct, frozen=True):
-    """How many nodes a cap may rise or fall by in each interval."""
+    """The number of nodes by which a cap may rise or fall in each interval."""
 
     up: int
     down: int
@@ -125,7 +125,7 @@ def passes_budget(when: Budget, slack: float, used_kwh: float, time: float, zone
 
 
 def _percentile(when: Threshold, signal: Signal, time: float) -> float:
-    """The value such that about this share of the day is on the low side of the threshold."""
+    """Return the value with about this share of the day on the low side of the threshold."""
     start, end = day_span(time, signal.time_zone)
     pieces = sorted((value, to - since) for since, to, value in signal.pieces(start, end))
     known = sum(length for _, length in pieces)

@@ -26,7 +26,7 @@ _LEFT_ALONE = (Reason.CONTROL_PLANE, Reason.NOT_READY)
 
 
 class Verdict(Struct, frozen=True):
-    """Why a node is needed even without its blockers, or else the kWh a day that they cost."""
+    """The kWh a day that a node's blockers cost, or the reason why it is needed anyway."""
 
     needed: Why | None = None
     """Why it would be awake without its blockers too."""

@@ -28,7 +28,7 @@ _SCALES = np.array([1, 1, 0.5, 0.25, 1, 1, 0.5, *[1] * 8, 0.5, 0.25, 0.25, 0.25]
 _MOST = np.float32(10_000)
 _ALL_BUCKETS = np.ones(len(BUCKETS))
 FEATURES = _AMOUNTS + 4 + 20
-"""Then come the bucket's shape, and the features of the whole pool, of which the last is always 1."""
+"""Then come the shape of the bucket, and the pool-wide features, of which the last is always 1."""
 
 _SOON_BOOTS = 2
 _DUE_BOOTS = 1.5

@@ -140,7 +140,7 @@ def _replicas(snapshot: Snapshot, owners: set[str]) -> dict[str, _Replicas]:
 
 
 def _evicted_owners(before: DrainHistory, snapshot: Snapshot) -> set[str]:
-    """The owners of which a pod on a draining node began to terminate, or ended."""
+    """Return the owners of which a pod on a draining node began to terminate, or ended."""
     present: defaultdict[str, dict[str, bool]] = defaultdict(dict)
     for node in snapshot.nodes:
         if node.name in before.progress:

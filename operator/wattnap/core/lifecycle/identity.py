@@ -19,7 +19,7 @@ _UNMATCHED = Why(
 
 
 class Proof(Struct, frozen=True):
-    """Which of a device's drivers are known to reach its node, or why one reaches another."""
+    """The evidence that a device's drivers reach its node, or that one reaches another."""
 
     wakes: bool = False
     shuts_down: bool = False

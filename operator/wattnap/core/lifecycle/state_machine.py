@@ -331,7 +331,10 @@ def _is_back(state: DeviceState, seen: Observation) -> bool:
 
 
 def _may_cut(state: DeviceState, limits: Limits) -> bool:
-    """A machine that is throttled may be one that nothing can power on."""
+    """Return whether the power may be cut.
+
+    A machine that is throttled may be one that nothing can power on.
+    """
     return limits.allow_hard_power_off and state.depth is not Depth.THROTTLE
 
 

@@ -121,7 +121,7 @@ def _offset(point: Point, prior: Profile) -> float:
 
 
 def _offsets(points: Sequence[Point], prior: Profile) -> list[float]:
-    """The correction at each tenth, by least squares with a penalty on its steps.
+    """Return the correction at each tenth, by least squares with a penalty on its steps.
 
     Each point ties only the two tenths around it, so the equations are tridiagonal.
     """
@@ -148,7 +148,7 @@ def _offsets(points: Sequence[Point], prior: Profile) -> list[float]:
 
 
 def _isotonic(values: Sequence[float], weights: Sequence[float]) -> list[float]:
-    """The nearest values that never fall, by pooling adjacent violators."""
+    """Return the nearest values that never fall, by pooling adjacent violators."""
     pools: list[tuple[float, float, int]] = []
     for value, weight in zip(values, weights, strict=True):
         count = 1

@@ -103,7 +103,7 @@ def is_news(prior: Profile, issued: LearnedProfile, latest: LearnedProfile) -> b
 
 
 def _typical(samples: Sequence[float], prior: float) -> float:
-    """The prior has a vote until there are enough samples to outvote a freak."""
+    """Return the median. The prior has a vote until enough samples can outvote a freak."""
     return median(samples if len(samples) >= 3 else (*samples, prior))
 
 

@@ -68,7 +68,7 @@ def cpus(node: NodeView) -> float:
 
 
 def _energy(node: NodeView, always_on: bool = False) -> Rank:
-    """The watts that filling the node adds, over the work that it then does."""
+    """Rank by the watts that filling the node adds, over the work that it then does."""
     profile = node.profile
     if not profile.trusted:
         return Evidence.NONE, steps(1 + node.shared_watts / profile.busy_watts), node.rack
@@ -87,7 +87,10 @@ def _energy(node: NodeView, always_on: bool = False) -> Rank:
 
 
 def _performance(node: NodeView) -> Rank:
-    """The speed of one CPU, which sets how soon a task ends. It is declared, so has no noise."""
+    """Rank by the speed of one CPU, which sets how soon a task ends.
+
+    The speed is declared, so it has no noise.
+    """
     if speed := node.profile.speed:
         return Evidence.OWN, -round(math.log(speed) * 1e6), *_energy(node)
     return Evidence.NONE, 0, *_energy(node)
@@ -123,7 +126,7 @@ _RANKS: dict[Placement, Callable[[NodeView], Rank]] = {
 def grades(
     nodes: Iterable[NodeView], placement: Placement, always_on: bool = False
 ) -> dict[str, int]:
-    """Number the nodes from 1, the best. Those whose costs are within 6% share a number.
+    """Grade the nodes from 1, the best. Nodes whose costs are within 6% share a grade.
 
     With `always_on` no node could sleep, so idle watts do not count.
     """
@@ -140,6 +143,9 @@ def grades(
 
 
 def _close(one: Rank, other: Rank) -> bool:
-    """A rank's parts alternate between evidence and cost."""
+    """Return whether two ranks share a grade.
+
+    A rank's parts alternate between evidence and cost.
+    """
     costs = zip(one[1::2], other[1::2], strict=True)
     return one[::2] == other[::2] and all(abs(a - b) <= SAME_GRADE_STEPS for a, b in costs)

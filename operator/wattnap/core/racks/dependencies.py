@@ -68,7 +68,7 @@ def add_shared_watts(snapshot: Snapshot, policy: Policy, memory: Memory, now: fl
 def _charge(
     needed: list[Thing], sharers: Mapping[str, int], *, joining: bool
 ) -> tuple[float, float, bool]:
-    """A node's share of their watts, their time to boot, and whether any has failed."""
+    """Return a node's share of its dependencies' watts, their boot time, and if any failed."""
     watts = sum(
         (each.profile.idle_watts - each.profile.off_watts) / max(sharers[each.name] + joining, 1)
         for each in needed

@@ -121,7 +121,10 @@ def leaves_at(pool: Pool, node: NodeView, steady_since: float) -> float:
 def _best_batch(
     cycle: Cycle, pool: Pool, sources: list[NodeView], homes: list[NodeView]
 ) -> _Batch | None:
-    """The run of sources, worst first, that gains most. Several may share the cost of one boot."""
+    """Return the run of sources, worst first, that gains most.
+
+    Several may share the cost of one boot.
+    """
     budget, slots = evictions_left(cycle, pool), max(free_slots(pool), 1)
     awake = sum(node.usable for node in pool.phases[Phase.AWAKE])
     tried: list[tuple[NodeView, Moves]] = []

@@ -124,7 +124,10 @@ def _has_stalled(cycle: Cycle, node: NodeView) -> bool:
 
 
 def _steer_to(cycle: Cycle, source: NodeView, homes: set[str]) -> None:
-    """A consolidation may fill empty nodes, and must not fill those that draw as much."""
+    """Mark the nodes that the source's pods should go to, and those to avoid.
+
+    A consolidation may fill empty nodes, and must not fill those that draw as much.
+    """
     upward = source.state.why.reason in _FOR_WATTS
     for node in cycle.usable(Phase.AWAKE):
         if not cycle.pools[node.pool].policy.enforce:
@@ -151,7 +154,7 @@ def stays(cycle: Cycle, node: NodeView) -> bool:
 
 
 def _homes_in_order(cycle: Cycle, source: NodeView) -> list[NodeView]:
-    """The nodes that were chosen from when the drain began, in that order, and then the others."""
+    """Return the nodes that the drain began with, in their order, and then the others."""
     awake = cycle.usable(Phase.AWAKE)
     if source.state.why.reason in _FOR_WATTS:
         grade = grades(awake, Placement.ENERGY)
@@ -206,7 +209,7 @@ def _drain(cycle: Cycle, light: list[tuple[NodeView, DrainBudget]]) -> bool:
 
 
 def _in_drain_order(cycle: Cycle, nodes: list[NodeView]) -> list[NodeView]:
-    """The worst grade of node first, and within a grade the node that is cheapest to empty."""
+    """Sort the worst grade of node first, and within a grade the cheapest to empty."""
     grade: dict[str, int] = {}
     for name in {node.pool for node in nodes}:
         grade |= grades((n for n in nodes if n.pool == name), cycle.pools[name].policy.placement)

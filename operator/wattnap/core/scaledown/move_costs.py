@@ -49,7 +49,7 @@ def against_moving(cycle: Cycle, node: NodeView) -> Why | None:
 
 
 def _lost_joules(node: NodeView, pod: PodView, now: float) -> float:
-    """The pod's share of what the node has drawn since the pod began its work."""
+    """Return the pod's share of what the node has drawn since the pod began its work."""
     if pod.working_since is None:
         return 0
     all_cpu = sum(dict(each.needs.requests).get("cpu", 0) for each in node.workload)

@@ -45,7 +45,7 @@ def _policy_requests(cycle: Cycle, pool: Pool) -> dict[str, NodeRequest]:
 
 
 def _serve(cycle: Cycle, pool: Pool, requests: Mapping[str, NodeRequest]) -> None:
-    """The requests that are no floor take turns, and yield to the caps."""
+    """Wake the requested nodes. Requests that are no floor take turns, and yield to the caps."""
     nodes = [node for each in pool.phases.values() for node in each]
     turns = math.ceil(_TURN_SHARE * len(nodes)) - len(pool.phases[Phase.WAKING]) - pool.wakes
     for node in sorted((n for n in nodes if n.name in requests), key=_SINCE):

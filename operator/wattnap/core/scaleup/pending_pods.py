@@ -168,7 +168,10 @@ def _put_off(cycle: Cycle, backoff: FitBackoff, pods: list[PodView]) -> None:
 
 
 def _without_nominated(cycle: Cycle, awake: list[NodeView]) -> list[PodView]:
-    """A pod that preempts has its node already, and takes the room of its victims there."""
+    """Place each nominated pod on its node, and return the other pending pods.
+
+    A pod that preempts has its node already, and takes the room of its victims there.
+    """
     pending = cycle.snapshot.pending
     names = {pod.nominated_node for pod in pending if pod.nominated_node}
     if not names:

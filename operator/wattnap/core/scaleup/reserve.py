@@ -88,7 +88,10 @@ def _tiers(cycle: Cycle) -> list[list[NodeView]]:
 
 
 def _top_up(cycle: Cycle, nodes: list[NodeView], linked: list[Group]) -> None:
-    """A node that refused a pod for its spread or affinity may take it once others are placed."""
+    """Offer the nodes once more to the pods with a spread or an affinity.
+
+    A node that refused a pod for its spread or affinity may take it once others are placed.
+    """
     while linked := [group for group in linked if group.pods]:
         # Room only shrinks, so a node that is too full for them all is not asked again.
         nodes[:] = cycle.simulation.with_cpu(nodes, min(group.cpu for group in linked) or -math.inf)

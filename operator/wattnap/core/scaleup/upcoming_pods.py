@@ -48,7 +48,7 @@ def _keep_seconds(profile: Profile) -> float:
 
 
 def _waves(cycle: Cycle, pool: str, nodes: int) -> int:
-    """The rounds in which maxConcurrentWakes lets so many nodes boot."""
+    """Return the rounds in which maxConcurrentWakes lets so many nodes boot."""
     return max(1, math.ceil(nodes / max(1, cycle.pools[pool].policy.max_wakes)))
 
 

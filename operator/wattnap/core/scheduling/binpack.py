@@ -79,7 +79,7 @@ def fill(simulation: Simulation, node: NodeView, groups: Sequence[Group]) -> Pla
 
 
 def _leading(node: NodeView, room: Resources, groups: Sequence[Group]) -> list[Group]:
-    """The groups that the search for a mix considers."""
+    """Return the groups that the search for a mix considers."""
     eligible = (group for group in groups if group.may_use(node, room))
     return list(itertools.islice(eligible, _SEARCH_GROUPS))
 
@@ -155,7 +155,7 @@ def _kinds(
 
 
 def _best_mix(room: Resources, groups: Sequence[Group]) -> tuple[float, tuple[int, ...]]:
-    """The worth of the best mix found, and how many it takes of each group."""
+    """Return the worth of the best mix found, and how many it takes of each group."""
     mixes = itertools.islice(_mixes(room, groups), _SEARCH_MIXES)
     return max(mixes, key=lambda mix: round(mix[0], 12))
 

@@ -99,7 +99,7 @@ class DriverUse:
         return Counter(v.claim for each in wants if each for v in each.shared if v.one_pod)
 
     def _match(self, node: NodeView, claims: tuple[UnboundClaim, ...]) -> list[str] | None:
-        """The free volumes that the claims would take, or None if one claim would get nothing."""
+        """Return the free volumes that the claims would take, or None if one would get nothing."""
         chosen: list[str] = []
         for claim in claims:
             reachable = (

@@ -100,7 +100,10 @@ def _to_empty(
 
 
 def _cannot_empty(node: NodeView, now: float) -> bool:
-    """A Job ends by itself. Other pods that stay, and a drain that failed, keep the node awake."""
+    """Return whether the node is kept awake by a pod that stays, or by a drain that failed.
+
+    A Job does not count, since it ends by itself.
+    """
     blocked = (
         node.eviction_blocker is not None and node.eviction_blocker.reason is not Reason.RUNNING_JOB
     )
@@ -108,7 +111,7 @@ def _cannot_empty(node: NodeView, now: float) -> bool:
 
 
 def _room_cpus(node: NodeView) -> float:
-    """What is left counts only if it would take another pod like the node's latest."""
+    """Return the node's free CPUs, or 0 unless it would take another pod like its latest."""
     if node.workload and not how_many(node.workload[-1].needs.requests, node.free, 1):
         return 0
     return cpus(node) * (1 - node.utilization)

@@ -184,7 +184,10 @@ class Topology:
         return tally
 
     def _start(self, term: PodTerm, tally: _Tally) -> None:
-        """The tally must count no pod that the term does not select."""
+        """Fill a new tally with the term's pods.
+
+        The tally must count no pod that the term does not select.
+        """
         self._counting.add(term, tally)
         for node in self._pods.hosts(term):
             tally.add(node, node.pods)

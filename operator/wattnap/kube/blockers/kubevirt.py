@@ -29,7 +29,7 @@ class Eviction(Fields):
 
 
 class InstanceStatus(Fields):
-    """Where a virtual machine runs, and the node that it has been asked to leave."""
+    """A virtual machine's node, and the node that it has been asked to leave."""
 
     node_name: str = ""
     evacuation_node_name: str = ""

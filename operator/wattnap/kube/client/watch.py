@@ -64,7 +64,10 @@ async def list_all(client: Client, path: str, shape: type[T], **params: str) -> 
 async def _pages(
     client: Client, path: str, shape: type[T], params: dict[str, str], **options: Any
 ) -> AsyncGenerator[_Page[T], None]:
-    """The server prepares the next page while the caller works on one."""
+    """Yield a list's pages.
+
+    The server prepares the next page while the caller works on one.
+    """
     page_type: Any = _Page.__class_getitem__(shape)  # type: ignore[attr-defined]
 
     async def fetch(params: dict[str, str]) -> _Page[T]:
@@ -103,10 +106,13 @@ class Watch(Generic[T]):
         optional: bool = False,
         shrink: Callable[[T], None] = lambda _: None,
     ) -> None:
-        """A `large` collection is first listed from the server's cache, which spares etcd. Any
-        further list is consistent, so that what is known never goes back in time. `shrink` gets
-        each object as soon as it is decoded. An `optional` collection is empty for as long as
-        the server does not serve it, as when its CRD is not installed."""
+        """Set up the watch, which `run` starts.
+
+        A `large` collection is first listed from the server's cache, which spares etcd. Any further
+        list is consistent, so that what is known never goes back in time. `shrink` gets each object
+        as soon as it is decoded. An `optional` collection is empty for as long as the server does
+        not serve it, as when its CRD is not installed.
+        """
         self._optional = optional
         self._first_list = _CACHED if large else {}
         self._list_options = {"timeout": _PAGE_TIMEOUT} if large else {}

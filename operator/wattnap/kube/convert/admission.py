@@ -136,7 +136,7 @@ def _with_label_keys(affinity: PodAffinity | None, labels: Labels) -> PodAffinit
 
 
 def _merged(term: PodTerm, labels: Labels) -> PodTerm:
-    """The API server writes matchLabelKeys and mismatchLabelKeys into the term's selector."""
+    """Write matchLabelKeys and mismatchLabelKeys into the selector, as the API server does."""
     added = tuple(
         Expression(key, operator, (labels[key],))
         for operator, keys in (("In", term.match_label_keys), ("NotIn", term.mismatch_label_keys))

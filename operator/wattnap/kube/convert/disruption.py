@@ -28,7 +28,10 @@ def apart(pod: Pod) -> PodTerm | None:
 
 @lru_cache(maxsize=4096)
 def _replicas(namespace: str, selector: Selector) -> PodTerm:
-    """The cache lets all the replicas share one object."""
+    """Return the term for a group of replicas.
+
+    The cache lets all the replicas share one object.
+    """
     return PodTerm(HOSTNAME, selector, (namespace,))
 
 

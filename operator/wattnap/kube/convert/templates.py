@@ -113,7 +113,10 @@ def replacement_needs(
 def _with_injected(
     declared: tuple[Container, ...], running: tuple[Container, ...]
 ) -> tuple[Container, ...]:
-    """Keeps the running pod's order, which decides what init containers run side by side."""
+    """Return the declared containers, with those that were injected into the running pod.
+
+    The running pod's order is kept, since it decides which init containers run side by side.
+    """
     return tuple({each.name: each for each in (*running, *declared)}.values())
 
 

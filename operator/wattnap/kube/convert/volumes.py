@@ -228,7 +228,10 @@ def _reach(volume: PersistentVolume) -> Alternatives:
 
 
 def _zones(volume: PersistentVolume) -> Iterator[Alternatives]:
-    """A node must be in the zones that the volume's labels name, unless it is in none at all."""
+    """Yield the node affinities that the volume's zone labels imply.
+
+    A node must be in the zones that the volume's labels name, unless it is in none at all.
+    """
     for key, successor in _ZONE_LABELS.items():
         if value := volume.metadata.labels.get(key):
             zones = tuple(value.split("__"))

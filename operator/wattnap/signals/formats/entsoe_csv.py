@@ -52,7 +52,10 @@ def _step_seconds(period: str) -> float:
 
 
 def _in_currency(series: Series, table: Table, rows: list[Line]) -> Series:
-    """Some exports say "[Currency/MWh]", and have the currency in a column."""
+    """Give a price series the currency that a column names.
+
+    Some exports say "[Currency/MWh]", and have the currency in a column.
+    """
     if series.kind is not SignalKind.PRICE:
         return series
     column = table.find("^currency$")

@@ -80,7 +80,10 @@ def from_csv(table: Table, request: Request) -> Contents | None:
 
 
 def _blocks(table: Table) -> Iterator[Table]:
-    """Current, hourly and daily values follow each other, each under a header of its own."""
+    """Yield a table for each header in the file.
+
+    Current, hourly and daily values follow each other, each under a header of its own.
+    """
     titles, first = table.titles, 0
     for index, (_, cells) in enumerate([*table.rows, (0, ["time"])]):
         if "time" in cells[:2]:

@@ -33,7 +33,10 @@ def from_json(document: Field, request: Request) -> Contents | None:
 
 
 def _readings(document: Field) -> Iterator[tuple[str, Field, Field]]:
-    """The API lists periods, periods with their regions, or regions with their periods."""
+    """Yield each region, period and intensity.
+
+    The API lists periods, periods with their regions, or regions with their periods.
+    """
     for outer in document["data"].each():
         for period in outer["data"].each() if "data" in outer else [outer]:
             for inner in period["regions"].each() if "regions" in period else [period]:

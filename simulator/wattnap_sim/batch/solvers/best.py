@@ -79,7 +79,10 @@ def _loads(shape: BatchShape) -> list[list[float]]:
 def _variations(
     shape: BatchShape, loads: list[list[float]], ends: list[float]
 ) -> Iterator[Callable[[Choices], Choices]]:
-    """Changes to every job at once, the most promising first: a large batch affords only a few."""
+    """Yield changes to every job at once, the most promising first.
+
+    A large batch affords only a few.
+    """
 
     def ordered(keys: list[float]) -> Callable[[Choices], Choices]:
         return partial(replace, jobs=job_order(shape, keys))

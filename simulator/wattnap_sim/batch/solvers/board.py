@@ -248,7 +248,7 @@ class Board:
         return True
 
     def _next_chance(self, machine: int, start: int, lead: int) -> int:
-        """The next start at which the task, or its copies before it, meet a different disk."""
+        """Return the next start at which the task, or its copies, meet a different free disk."""
         times = self.disk[machine].times
         chances = [
             times[index] + shift

@@ -110,7 +110,10 @@ class Builder:
     def _retreats(
         self, recipe: Recipe, release: int
     ) -> Iterator[tuple[list[int] | None, list[int]]]:
-        """Sets of machines, each with the times to try. On one machine a job needs no shuffle."""
+        """Yield sets of machines, each with the times to try.
+
+        On one machine a job needs no shuffle.
+        """
         board, tasks = self.board, [self.board.batch.tasks[i] for i in recipe.order]
 
         def drained(machine: int) -> int:
@@ -154,7 +157,7 @@ class Builder:
         return completion
 
     def _candidates(self, index: int) -> list[int]:
-        """The machines, those first that would spare the network."""
+        """Return the machines, those first that would spare the network."""
         task = self.board.batch.tasks[index]
         near = self.shape.local[index] or [self.board.machines[i] for i, _ in task.shuffle[:4]]
         return [m for m in near if m in self._allowed] + self._in_turn(task)

@@ -131,7 +131,10 @@ class _Run:
                 most_memory[task.slot] = self._most_memory(open_now, now)
 
     def _most_memory(self, machines: list[int], now: int) -> int:
-        """Saves asking every machine about every task, where memory is what they wait for."""
+        """Return the most memory that any of the machines has free.
+
+        This saves asking every machine about every task, where memory is what the tasks wait for.
+        """
         if machines and not self.shape.memory_binds[machines[0]]:
             return self.largest
         return max((self.board.memory[machine].at(now) for machine in machines), default=-1)

@@ -93,7 +93,7 @@ class LocalSearch:
         return score
 
     def _resume(self, choices: Choices) -> Builder:
-        """A builder that has the first jobs already, as far as the last choices agree."""
+        """Return a builder that has the first jobs already, as far as the last choices agree."""
         kept = 0
         if self._last and self._last[0].machines == choices.machines:
             last, builder = self._last

@@ -74,7 +74,7 @@ class BatchShape:
         return links
 
     def _least_steps(self, members: tuple[int, ...], offsets: list[int]) -> int:
-        """The least span of these tasks, if each keeps its offset from one end of that span."""
+        """Return the least span of these tasks, if each keeps its offset from one end of it."""
         tasks = self.batch.tasks
         span = max((offsets[i] + tasks[i].steps for i in members), default=0)
         for slot in Slot:

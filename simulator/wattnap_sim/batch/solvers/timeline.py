@@ -1,4 +1,4 @@
-"""How much of one resource is free, as a step function of time."""
+"""The free amount of one resource, as a step function of time."""
 
 from bisect import bisect_right
 

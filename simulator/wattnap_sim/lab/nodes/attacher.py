@@ -65,7 +65,7 @@ class Attacher:
         self._changed.set()
 
     async def _reconcile(self) -> bool:
-        """Returns whether any simulated machine has a volume."""
+        """Confirm attachments, and return whether any simulated machine has a volume."""
         in_use: dict[str, set[str]] = {
             name: set()
             for name, kubelet in self._kubelets.items()
@@ -101,7 +101,10 @@ class Attacher:
                 del self._detaching_since[meta.uid]
 
     async def _patch(self, path: str, body: object) -> None:
-        """A write that fails is made again by the next poll."""
+        """Send a patch.
+
+        A write that fails is made again by the next poll.
+        """
         try:
             await self._client.patch(path, body)
         except ApiError as error:

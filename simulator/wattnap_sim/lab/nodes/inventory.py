@@ -103,7 +103,7 @@ async def _find(client: Client, path: str) -> Json:
 
 
 async def _create(client: Client, path: str, manifest: Json) -> bool:
-    """False if it was there already."""
+    """Create an object, and return False if it was there already."""
     try:
         await client.create(path, manifest)
     except ApiError as error:

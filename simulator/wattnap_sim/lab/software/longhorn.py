@@ -68,7 +68,7 @@ class Longhorn:
         self._reconciler.stop()
 
     def _reconcile(self) -> bool:
-        """Returns whether every node had its budget already."""
+        """Act once as Longhorn's manager, and return whether every node had its budget already."""
         pods = self._lab.api("GET", "/api/v1/pods")["items"]
         self._follow_volumes(pods)
         own = {p["metadata"]["name"]: p for p in pods if p["metadata"]["namespace"] == NAMESPACE}

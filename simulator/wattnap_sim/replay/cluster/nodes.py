@@ -105,7 +105,10 @@ class Cluster:
             node.hardware.run_at(0)
 
     def _fill(self, nodes: Sequence[ReplayNode], pods: tuple[PodView, ...]) -> None:
-        """What follows from the pods is worked out once, for a job may take a thousand nodes."""
+        """Give each of the nodes these pods.
+
+        What follows from the pods is worked out once, for a job may take a thousand nodes.
+        """
         size, views = nodes[0].kind.allocatable, self.views
         like = node_view("", size, pods)
         free, utilization, eviction_blocker = like.free, like.utilization, like.eviction_blocker

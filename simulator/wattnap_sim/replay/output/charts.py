@@ -108,7 +108,7 @@ def trade_off(title: str, points: Sequence[ChartPoint], ideal: float) -> Chart:
 
 
 def _label_box(x: float, y: float, length: float, taken: Sequence[_Box], width: float) -> _Box:
-    """The nearest place beside a dot that is clear of the other dots and labels."""
+    """Return the nearest place beside a dot that is clear of the other dots and labels."""
     boxes = [
         (left, left + length, y + down)
         for down in (-6, 15, *range(-12, -120, -6))

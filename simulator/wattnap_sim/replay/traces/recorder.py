@@ -139,7 +139,7 @@ def _now() -> float:
 
 
 def _packed(resources: Iterable[tuple[str, int]]) -> entries.Amounts:
-    """The resources that a replay packs by. The GPUs of all makers count as one."""
+    """Return the resources that a replay packs by. The GPUs of all makers count as one."""
     packed: Counter[str] = Counter()
     for name, amount in resources:
         if name in ("cpu", "memory", "pods"):

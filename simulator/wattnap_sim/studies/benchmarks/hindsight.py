@@ -40,7 +40,10 @@ class Hindsight:
     def __init__(
         self, jobs: Sequence[HindsightJob], nodes: int, slack: float, prices: Signal
     ) -> None:
-        """The jobs are in order of arrival, and the prices cover all that they could reach."""
+        """Set up the problem.
+
+        The jobs are in order of arrival, and the prices cover all that they could reach.
+        """
         self._jobs, self._nodes, self._slack, self._signal = jobs, nodes, slack, prices
         self._arrivals, self._seconds, self._sizes = np.array(jobs).T
         end = float(max(self._arrivals + self._seconds)) + slack
@@ -143,7 +146,7 @@ class Hindsight:
         return np.asarray(np.interp(starts + seconds, edges, sums) - np.interp(starts, edges, sums))
 
     def _use(self, starts: Floats) -> Floats:
-        """The mean number of nodes in use during each price."""
+        """Return the mean number of nodes in use during each price."""
         times = np.concatenate((starts, starts + self._seconds))
         order = times.argsort()
         busy = np.cumsum(np.concatenate((self._sizes, -self._sizes))[order])

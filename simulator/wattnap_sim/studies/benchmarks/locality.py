@@ -1,4 +1,4 @@
-"""What keeping replicas awake costs, and what Locality gains, on generated data sets."""
+"""Measures the cost of keeping replicas awake, and Locality's gain, on generated data sets."""
 
 import math
 import random
@@ -77,7 +77,7 @@ def _scattered(count: int, names: Sequence[str], draw: random.Random) -> Catalog
 
 
 def _cover(catalog: Catalog | None, machines: Sequence[Machine]) -> tuple[int, float, float]:
-    """The nodes kept awake, and the milliseconds of the first decision and of a later one."""
+    """Return the nodes kept awake, and the milliseconds of a first and a later decision."""
     nodes = [node_view(each.name, each.allocatable, pool=POOL) for each in machines]
     snapshot, memory, times = Snapshot(nodes, data=catalog), Memory(), []
     for now in range(20):
@@ -88,7 +88,7 @@ def _cover(catalog: Catalog | None, machines: Sequence[Machine]) -> tuple[int, f
 
 
 def _bound(catalog: Catalog) -> int:
-    """The linear relaxation, in which a node may be partly awake."""
+    """Return the bound from the linear relaxation, in which a node may be partly awake."""
     held = list(catalog.held.values())
     nodes = np.repeat(np.arange(len(held)), [len(groups) for groups in held])
     holds = sparse.coo_array((np.ones(len(nodes)), (np.concatenate(held), nodes))).toarray()

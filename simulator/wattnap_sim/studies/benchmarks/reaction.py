@@ -1,4 +1,4 @@
-"""How long the operator takes from an unschedulable pod to a power-on request at the BMC.
+"""Times the operator from an unschedulable pod to a power-on request at the BMC.
 
 Half of the nodes are full of pods and the rest sleep. Each trial adds one pod that needs a node of
 its own. A baseline trial follows it, in which a bare watcher sends the same request to a spare
@@ -37,7 +37,7 @@ _POLICY = {"sleep": {"strategy": "Timeout", "idleTimeout": "5s", "minAwakeTime":
 
 @dataclass(frozen=True)
 class ReactionTimes:
-    """When one pod was created and marked unschedulable, and when the BMC was asked.
+    """The times at which a pod was created and marked unschedulable, and the BMC was asked.
 
     The times are seconds since the epoch.
     """

@@ -1,4 +1,4 @@
-"""How the replay's time and memory grow with the number of jobs, and how long a real log takes."""
+"""Measures how a replay's time and memory grow with its jobs, and the time for a real log."""
 
 import gc
 import platform

@@ -82,7 +82,7 @@ def play(positions: Sequence[float], way: str, delay_seconds: float | None = Non
     lead = math.ceil((SWITCH.boot_seconds + ASSUMED_PROFILE.boot_seconds) / PERIOD_SECONDS)
 
     def standing(now: float) -> int:
-        """The nodes that are booked whether or not a search runs."""
+        """Return the nodes that are booked whether or not a search runs."""
         if way == "const":
             return NODES
         if now < _BEGIN:
@@ -109,7 +109,7 @@ def play(positions: Sequence[float], way: str, delay_seconds: float | None = Non
 def _search(
     rack: Rack, tasks: float, booked: int, standing: Callable[[float], int], now: float
 ) -> float:
-    """Returns when it is done."""
+    """Run one search, and return the time at which it is done."""
     requeue_at = now + _GROWTH.interval_seconds
     served_for, served = 0, None
     while True:

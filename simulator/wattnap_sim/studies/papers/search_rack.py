@@ -31,7 +31,7 @@ _WORKER = PodView(
 
 
 class Served(NamedTuple):
-    """How many booked nodes are ready, and until when that holds."""
+    """The number of booked nodes that are ready, and until when that holds."""
 
     ready_nodes: int
     until: float
@@ -83,7 +83,10 @@ class Rack:
         return Served(ready, now if changed else until)
 
     def _place_workers(self, busy: bool) -> bool:
-        """A node's idle timeout runs from when its worker's pod leaves."""
+        """Start or end the workers' pods, and return whether any changed.
+
+        A node's idle timeout runs from when its worker's pod leaves.
+        """
         changed = False
         for node in self._cluster.nodes:
             view = node.view

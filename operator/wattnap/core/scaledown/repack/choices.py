@@ -119,7 +119,7 @@ def _watts_per_used_cpu(node: NodeView) -> float:
 def _unused(
     cycle: Cycle, pools: Sequence[Pool], movable: list[NodeView], needs: list[Needs]
 ) -> list[NodeView]:
-    """A few of each kind of node that has no pods, so that every kind is on offer."""
+    """Return a few of each kind of node that has no pods, so that every kind is on offer."""
     # Assumed watts are no reason to boot a machine.
     known_watts = all(node.profile.trusted for node in movable)
     choosy = list({(n.node_affinity, n.volume_affinity, n.tolerations): n for n in needs}.values())
@@ -162,7 +162,7 @@ def _lasts(cycle: Cycle, node: NodeView, payback_seconds: float, spared_watts: f
 
 
 def _best_homes(cycle: Cycle, staying: list[NodeView], needs: list[Needs]) -> list[NodeView]:
-    """The nodes that are the least likely to be drained later, and a few for each kind of pod."""
+    """Return the nodes least likely to be drained later, and a few for each kind of pod."""
     if len(staying) <= _MOST_STAYING:
         return staying
     staying.sort(

@@ -33,7 +33,7 @@ Mover = tuple[NodeView, PodView]
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """Which nodes are emptied, which stay or wake for it, and where each pod goes."""
+    """One way to move pods: the nodes to empty, their homes, and where each pod goes."""
 
     sources: Sequence[NodeView]
     homes: Sequence[NodeView]
@@ -142,7 +142,7 @@ def _place_all(
 def _in_order(
     cycle: Cycle, pod: PodView, homes: Sequence[NodeView], target: str | None, *, balanced: bool
 ) -> Sequence[NodeView]:
-    """The homes in the order in which the pod tries them."""
+    """Return the homes in the order in which the pod tries them."""
     if balanced:
         homes = sorted(homes, key=lambda home: _fullness(cycle, home, pod))
     if pod.apart:
@@ -152,6 +152,6 @@ def _in_order(
 
 
 def _fullness(cycle: Cycle, home: NodeView, pod: PodView) -> float:
-    """The largest share of a resource that would be taken with the pod on the home."""
+    """Return the largest share of a resource that would be taken with the pod on the home."""
     room, size = cycle.simulation.room(home), home.allocatable
     return max(1 - (room.get(r, 0) - n) / (size.get(r) or n) for r, n in pod.needs.requests)

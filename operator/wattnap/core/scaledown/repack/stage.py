@@ -148,7 +148,7 @@ def _start(cycle: Cycle, before: Repacking, steady: Steady) -> Repacking:
 
 
 def _fingerprint(cycle: Cycle, pools: Sequence[Pool], movable: Sequence[NodeView]) -> int:
-    """A number that changes when a new search could give another answer."""
+    """Return a number that changes when a new search could give another answer."""
     nodes = [
         (
             n.name,

@@ -37,7 +37,7 @@ def evict_in_waves(
 
 
 def _due(cycle: Cycle, draining: Sequence[NodeView]) -> list[PodView]:
-    """The pods that may be evicted: those whose siblings have been replaced and are Ready."""
+    """Return the pods that may be evicted, their siblings being replaced and Ready."""
     pods = []
     for pod in (each for node in draining for each in node.workload if not each.terminating):
         watched = cycle.history.watched.get(pod.owner)

@@ -79,7 +79,10 @@ def _stated(header: dict[str, str], key: str) -> int | None:
 
 
 def _zone(header: dict[str, str]) -> str:
-    """The name wins over the offset, which is deprecated, and wrong in some logs."""
+    """Return the log's time zone.
+
+    The name wins over the offset, which is deprecated, and wrong in some logs.
+    """
     if (name := header.get("TimeZoneString", "")) in available_timezones():
         return name
     if re.fullmatch(r"[-+]?\d{1,5}", offset := header.get("TimeZone", "")):

@@ -80,7 +80,7 @@ class FaultInjector:
         self._repairs.append((time.monotonic() + seconds, repair))
 
     def _leader(self) -> Process | None:
-        """The operator that leads, once it is at work."""
+        """Return the operator that leads, once it is at work."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         for process in self._lab.processes("operator"):
             with contextlib.suppress(OSError), opener.open(f"{process.url}/metrics", None, 1) as r:
@@ -114,7 +114,10 @@ class FaultInjector:
         return "leader's pod deleted" if holder else None
 
     def _freeze_leader(self) -> str | None:
-        """It wakes up deposed, perhaps in the middle of a power-off."""
+        """Stop the leader's process for longer than its Lease.
+
+        It wakes up deposed, perhaps in the middle of a power-off.
+        """
         if leader := self._leader():
             leader.send(signal.SIGSTOP)
             self._later(_LONGER_THAN_THE_LEASE_SECONDS, lambda: leader.send(signal.SIGCONT))

@@ -43,7 +43,7 @@ def _stranded(lab: Lab) -> int:
 
 
 def _settled(count: Callable[[], int]) -> int:
-    """What is left of it after the time allowed for recovery."""
+    """Return what is left of the count after the time allowed for recovery."""
     deadline = time.monotonic() + _RECOVERY_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(ApiError):

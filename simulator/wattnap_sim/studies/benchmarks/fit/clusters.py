@@ -115,7 +115,7 @@ def _node_patch(rng: random.Random) -> Json:
 
 
 def _add_drivers(rng: random.Random, site: GeneratedCluster) -> None:
-    """The driver `san` has attach limits, and `lvm` reports its capacity."""
+    """Add two CSI drivers: `san` has attach limits, and `lvm` reports its capacity."""
     san, lvm = site.named("san"), site.named("lvm")
     site.add(f"{STORAGE_API}/csidrivers", san, spec={})
     site.add(f"{STORAGE_API}/csidrivers", lvm, spec={"storageCapacity": True})
@@ -191,7 +191,10 @@ def _add_unbound_claims(rng: random.Random, site: GeneratedCluster) -> None:
 
 
 def _add_devices(rng: random.Random, site: GeneratedCluster) -> None:
-    """A node has the devices of one driver, so it does not matter which of them a claim gets."""
+    """Add DRA devices and claims for them.
+
+    A node has the devices of one driver, so it does not matter which of them a claim gets.
+    """
     drivers = [f"{site.named(kind)}.example.com" for kind in ("gpu", "nic")]
     for node in rng.sample(NODES, 9):
         driver = rng.choice(drivers)

@@ -144,7 +144,10 @@ class VerdictCollector:
         return Verdicts(pod, views[node], admitted, refusal, manifest)
 
     async def _wait_for_release(self, pod: Json) -> None:
-        """A pod that failed while it was being bound may have been given devices already."""
+        """Wait until no claim is reserved for the pod.
+
+        A pod that failed while it was being bound may have been given devices already.
+        """
         path = f"{RESOURCE_API}/namespaces/{pod['metadata']['namespace']}/resourceclaims"
         while "resourceClaims" in pod["spec"]:
             claims = (await self._client.get(path))["items"]

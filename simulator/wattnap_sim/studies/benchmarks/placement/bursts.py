@@ -32,7 +32,7 @@ _PATIENCE_SECONDS = 600
 
 @dataclass(frozen=True)
 class Burst:
-    """How fast one burst of pods was bound, and to which nodes."""
+    """The speed at which one burst of pods was bound, and the nodes that it used."""
 
     pods_per_second: float
     on_best_percent: float
@@ -96,7 +96,7 @@ class _Bench:
         return Burst(rate, 100 * on_best / len(homes), len(set(homes)))
 
     async def use_extender(self, used: bool) -> None:
-        """Returns once the scheduler with the new configuration leads."""
+        """Turn the extender on or off, and wait until the reconfigured scheduler leads."""
         before = await self._leader()
         upgrade = ("upgrade", RELEASE, asset_dir("charts") / "wattnap", f"--namespace={NAMESPACE}")
         values = ("--reuse-values", f"--set=scheduler.extender={str(used).lower()}")

@@ -47,7 +47,7 @@ _NOTES = (
 
 @dataclass(frozen=True)
 class SiteResult:
-    """How one site ended under one preset."""
+    """The watts and the evictions with which one site ended under one preset."""
 
     always_on_watts: float
     watts: float
