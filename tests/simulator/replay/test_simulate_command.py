@@ -79,6 +79,17 @@ def test_a_pools_floor_and_a_profile_apply(save):
     assert [result["policies"][0][key] for key in ("wakes", "addedWaitSeconds")] == [1, 100]
 
 
+def test_a_pools_max_sleep_time_wakes_a_node_that_no_job_needs(save):
+    def wakes(limit):
+        pool = manifest("PowerPool", "all", nodeSelector={}, policy="x", minAwake=0)
+        pool["spec"]["maxSleepTime"] = limit
+        log = save("log.csv", "submit,duration,cpus\n0,20000,4\n20000,1,4\n")
+        result = simulate(log, *SIZE, "-f", save("pool.yaml", [pool]), "--policy", "break-even")
+        return result["policies"][0]["wakes"]
+
+    assert (wakes("14d"), wakes("1h")) == (0, 4)
+
+
 def test_the_nodes_of_a_list_have_the_profiles_of_their_devices(save):
     bmc = {"url": "https://bmc.example", "secretName": "bmc"}
     files = [
@@ -142,11 +153,14 @@ def test_the_benchmark_measures_both_sizes():
 
 
 @pytest.mark.skipif(not (SHARED / "data/swf").is_dir(), reason="../shared/data is absent")
-def test_osc_agrees_with_an_independent_replay():
+def test_osc_agrees_with_an_independent_replay(save):
+    # That replay lets a node sleep for any length of time.
+    limits = {"minAwake": 0, "maxConcurrentSleeps": "100%", "maxSleepTime": "365d"}
+    pool = save("pool.yaml", [manifest("PowerPool", "all", nodeSelector={}, policy="x", **limits)])
     result = simulate(
         SHARED / "data/swf/OSC-Clust-2000-3.1-cln.swf.gz",
         *("-f", SHARED / "examples/r610.yaml", "-f", SHARED / "examples/strategies.yaml"),
-        *("--whole-nodes", "--policy", "ten-minutes", "--train", "30d", "--run", "90d"),
+        *("-f", pool, "--whole-nodes", "--policy", "ten-minutes", "--train", "30d", "--run", "90d"),
     )
     (policy,) = result["policies"]
     assert (result["jobs"], result["nodes"]) == (4671, 178)
