@@ -8,6 +8,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/run
 	$(BIN)/wattnap demo
 
+check: .venv/dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/e2e
+
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder --check-rights
 

@@ -1,5 +1,7 @@
 """What concerns the suite as a whole: its order, and the rights that it uses."""
 
+from pathlib import Path
+
 import pytest
 
 
@@ -11,22 +13,9 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "real_time: its file starts a lab")
-
-
 def pytest_collection_modifyitems(items):
     """Files with a lab often wait, so they go first, and the quick ones fill the end."""
-    with_a_lab = {item.path for item in items if "lab" in item.fixturenames}
-    with_a_lab |= set(filter(_starts_a_lab, {item.path for item in items}))
-    items.sort(key=lambda item: item.path not in with_a_lab)
-    for item in items:
-        if item.path in with_a_lab:
-            item.add_marker("real_time")
-
-
-def _starts_a_lab(path):
-    return path.parent.name == "studies" or "Lab.up(" in path.read_text()
+    items.sort(key=lambda item: not item.path.is_relative_to(Path(__file__).with_name("e2e")))
 
 
 @pytest.hookimpl(tryfirst=True)
