@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from wattnap.cli.cluster import on_cluster
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit
-from wattnap.cli.show.remedies import ADVICE
 from wattnap.core.model.blocker import Blocker
 from wattnap.core.reasons import Reason
 from wattnap.kube.client.rest import Client, Json
@@ -14,10 +13,6 @@ from wattnap.kube.client.rest import Client, Json
 if TYPE_CHECKING:
     from wattnap.admin.owner_remedies import Owner
 
-_FIXES = ADVICE | {
-    Reason.RUNNING_JOB: "None is needed: the node is free once the Job ends.",
-    Reason.UNMODELLED_CONSTRAINT: "Move the pod yourself. The node sleeps once it is empty.",
-}
 _LOSSES = {
     Reason.NO_CONTROLLER: "If the pod is evicted, it may not be started again.",
     Reason.RUNNING_JOB: "An eviction loses the pod's work, and counts as a failure of the Job.",
@@ -115,7 +110,7 @@ def _fix(owner: "Owner", blocker: Blocker) -> str | None:
     if remedy.obstacle:
         # No change to the policy helps if another blocker lies behind one that can be waived.
         cause = remedy.obstacle if blocker.waivable else blocker
-        advice = cause.fix or _FIXES.get(cause.why.reason)
+        advice = cause.fix or cause.why.reason.remedy
         return advice if cause is blocker else f"Also, {cause.why.message}. {advice}"
     changes = ["set drain.preset: Standard"] if remedy.standard else []
     if remedy.rule:

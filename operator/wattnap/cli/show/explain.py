@@ -16,8 +16,7 @@ from wattnap.cli.cluster import (
 )
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit, stderr
 from wattnap.cli.show.doctor import examine, hazard_lines, node_lines
-from wattnap.cli.show.remedies import ADVICE
-from wattnap.core.reasons import Reason
+from wattnap.core.reasons import Reason, remedy_for
 from wattnap.kube.client.rest import ApiError, Client, Json
 
 _FIELDS = ("pool", "phase", "since", "reason", "message", "retryAt", "watts", "wattsSource")
@@ -61,7 +60,7 @@ async def _explain(client: Client, node: str) -> Json:
         "device": device.metadata.name if device else None,
         **{key: status.get(key) for key in _FIELDS},
         "problem": ready["message"] if ready.get("status") == "False" else None,
-        "advice": ADVICE.get(ready.get("reason", "")) or ADVICE.get(status.get("reason", "")),
+        "advice": remedy_for(ready.get("reason")) or remedy_for(status.get("reason")),
         **await _findings(client, node),
     }
 
