@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported. Without a cache, each of the many processes does it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint crds kind clean
+.PHONY: demo test lint crds docs kind clean
 
 demo: .venv/run
 	$(BIN)/wattnap demo
@@ -21,9 +21,11 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m wattnap.api.codegen.crds --check crds
 
-crds: .venv/run
+crds: docs
 	$(BIN)/python -m wattnap.api.codegen.crds crds
-	$(BIN)/python -m wattnap.api.codegen.reference > docs/resources.md
+
+docs: .venv/run
+	$(BIN)/python -m wattnap.docgen docs/reference
 
 # Needs docker, kind and helm. The tag is new each time, so that a rerun replaces the pods.
 kind: TAG := dev-$(shell date +%s)

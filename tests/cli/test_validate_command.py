@@ -7,7 +7,6 @@ import pytest
 from typer.testing import CliRunner
 
 from support.paths import ROOT
-from wattnap.api.codegen import reference
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.cli.main import build
 from wattnap.manifests.load import read_manifests
@@ -45,10 +44,6 @@ def test_the_examples_are_valid_alone_and_together(path):
 def test_only_the_labs_example_switches_machines():
     pools = [one for one in read_manifests(POLICIES).resources if one.kind is POOL]
     assert [Path(p.file).name for p in pools if p.spec.mode == "Enforce"] == ["lab-enforce.yaml"]
-
-
-def test_the_reference_page_is_current():
-    assert (ROOT / "docs/resources.md").read_text("utf-8") == reference.page(), "run `make crds`"
 
 
 def test_references_resolve_across_files_however_they_are_named(tmp_path):

@@ -1,0 +1,1 @@
+"""Generates the reference pages that mirror the code. `make docs` writes them."""
