@@ -9,7 +9,7 @@ spec:
     idleTimeout: 5m
   drain:
     # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
-    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    # ephemeral volume. docs/reference/evictions.md says which pods move, and how to keep one.
     preset: Standard
     maxEvictionsPerHour: 0 # Only empty nodes sleep.
 ---

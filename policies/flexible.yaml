@@ -1,4 +1,4 @@
-# Starts flexible pods in the night's cheap hours. docs/flexible-work.md shows such a pod.
+# Starts flexible pods in the night's cheap hours. docs/how-to/defer-jobs.md shows such a pod.
 apiVersion: wattnap.io/v1alpha1
 kind: EnergySchedule
 metadata:
@@ -26,5 +26,5 @@ spec:
   prefer: Price # Or Carbon, where there is a carbonSchedule too.
   drain:
     # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
-    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    # ephemeral volume. docs/reference/evictions.md says which pods move, and how to keep one.
     preset: Standard

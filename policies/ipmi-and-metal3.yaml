@@ -1,4 +1,4 @@
-# One machine behind IPMI, and one that Metal3 owns. See docs/drivers.md.
+# One machine behind IPMI, and one that Metal3 owns. See docs/reference/drivers.md.
 apiVersion: wattnap.io/v1alpha1
 kind: PowerDevice
 metadata:

@@ -1,6 +1,6 @@
 # Watts from Prometheus, for machines whose BMC gives none. Each query gives one series for each
 # machine, and `label` tells them apart. The server has to be in the chart's allowedHosts.
-# The watts are placeholders. docs/measuring.md says what is learned from the readings.
+# The watts are placeholders. docs/concepts/power-model.md says what is learned from the readings.
 apiVersion: wattnap.io/v1alpha1
 kind: PowerProfile
 metadata:

@@ -1,5 +1,5 @@
 # One machine. Write a PowerDevice for each node, and a PowerProfile for each hardware model.
-# docs/drivers.md covers the Secret, TLS and the hosts that the operator may contact.
+# docs/reference/drivers.md covers the Secret, TLS and the hosts that the operator may contact.
 apiVersion: wattnap.io/v1alpha1
 kind: PowerProfile
 metadata:

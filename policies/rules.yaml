@@ -46,5 +46,5 @@ spec:
   exemptPriority: 100000
   drain:
     # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
-    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    # ephemeral volume. docs/reference/evictions.md says which pods move, and how to keep one.
     preset: Standard

@@ -11,7 +11,7 @@ spec:
     minAwakeTime: 1h
   drain:
     # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
-    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    # ephemeral volume. docs/reference/evictions.md says which pods move, and how to keep one.
     preset: Standard
     paybackTime: 0s # Never move pods just because another node draws less.
     maxUtilizationPercent: 30 # Move pods only off nearly empty nodes,

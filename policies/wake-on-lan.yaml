@@ -1,5 +1,6 @@
 # A machine without a BMC: put to sleep over SSH, and woken by a magic packet.
-# It needs the chart's hostNetwork, and a passed `wattnap devices test`. See docs/drivers.md.
+# It needs the chart's hostNetwork, and a passed `wattnap devices test`.
+# See docs/reference/drivers.md.
 apiVersion: wattnap.io/v1alpha1
 kind: PowerProfile
 metadata:

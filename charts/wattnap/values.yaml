@@ -56,7 +56,7 @@ resources:
 flexibleWork:
   enabled: true
 
-# See docs/monitoring.md. All but the dashboard need the Prometheus operator's CRDs.
+# See docs/how-to/monitor.md. All but the dashboard need the Prometheus operator's CRDs.
 monitoring:
   serviceMonitor: false
   alerts: false

@@ -3,4 +3,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - pool.yaml
-  # Add your PowerDevices and PowerProfiles: see docs/onboarding.md.
+  # Add your PowerDevices and PowerProfiles: see docs/how-to/onboard-machines.md.

@@ -8,7 +8,7 @@ spec:
     spareNodes: 1
   drain:
     # An evicted pod restarts on another node, and loses what it kept in an emptyDir or an
-    # ephemeral volume. docs/evictions.md says which pods move, and how to keep one in place.
+    # ephemeral volume. docs/reference/evictions.md says which pods move, and how to keep one.
     preset: Standard
 ---
 apiVersion: wattnap.io/v1alpha1

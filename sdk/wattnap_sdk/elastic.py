@@ -46,7 +46,7 @@ class ElasticCluster(Cluster):
     """Starts with `nodes`, grows to `maximum` under a long queue, and shrinks to `minimum`.
 
     It is ready for a Client as soon as the operator has accepted the first bookings; the workers
-    join as their nodes boot. docs/sdk.md describes the arguments.
+    join as their nodes boot. docs/reference/sdk.md describes the arguments.
     """
 
     def __init__(

@@ -121,7 +121,7 @@ def test_each_inhibition_is_tied_to_labels_that_its_source_has(prometheus):
 
 
 def test_the_docs_name_every_alert():
-    page = (DEPLOY.parent / "docs" / "monitoring.md").read_text()
+    page = (DEPLOY.parent / "docs/reference/metrics-and-alerts.md").read_text()
     alerts = {rule["alert"] for group in groups() for rule in group["rules"] if "alert" in rule}
     assert set(re.findall(r"`(Wattnap\w+)`", page)) == alerts
 

@@ -1,4 +1,4 @@
-"""The fields of a batch file. docs/plan.md describes them."""
+"""The fields of a batch file. docs/reference/file-formats.md describes them."""
 
 import re
 from decimal import Decimal

@@ -102,7 +102,10 @@ def test_the_dashboard_the_alerts_and_the_report_follow_a_pool(cluster, tmp_path
             result = eventually(lambda q=query: prometheus.query(q.replace("$pool", cluster.name)))
             assert all(math.isfinite(value) for _, value in result)
         assert {rule["health"] for rule in prometheus.rules()} == {"ok"}
-        names, page = exported(lab), (DEPLOY.parent / "docs" / "monitoring.md").read_text()
+        names, page = (
+            exported(lab),
+            (DEPLOY.parent / "docs/reference/metrics-and-alerts.md").read_text(),
+        )
         assert set(re.findall(r"`(wattnap_\w+)`", page)) == names
         assert set(re.findall(r"(?<!:)\bwattnap_\w+", json.dumps(groups()))) <= names
 

@@ -72,7 +72,7 @@ class MachineSpec:
 
 
 class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The faults injected into one machine. Each is described in docs/lab.md."""
+    """The faults injected into one machine. Each is described in docs/reference/lab.md."""
 
     never_boots: bool = False
     ignores_shutdown: bool = False
