@@ -21,7 +21,9 @@ anything. A value without a description here means what it does in a Deployment.
 def page() -> str:
     """Return the page, with a row for each value and for each group that has a comment."""
     text = (asset_dir("charts") / "wattnap/values.yaml").read_text("utf-8")
-    rows = _rows(yaml.compose(text), text.splitlines())
+    root = yaml.compose(text)
+    assert root is not None
+    rows = _rows(root, text.splitlines())
     return "\n".join([_INTRODUCTION, table(("Value", "Default", "Meaning"), rows)])
 
 
