@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported. Without a cache, each of the many processes does it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint crds docs kind clean
+.PHONY: demo check test lint crds docs kind clean
 
 demo: .venv/run
 	$(BIN)/wattnap demo

@@ -11,7 +11,7 @@ import pytest
 from support.cluster import ON, TEST_LABEL, Cluster, condition, eventually, stays
 from wattnap.api.convert import to_profile
 from wattnap.api.v1alpha1.profile import ProfileSpec
-from wattnap.core.forecast.strategies import dump
+from wattnap.core.forecast.strategies import LEARNED, dump
 from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
 from wattnap_sim.lab.lab import NAMESPACE, Lab, MachineSpec
 from wattnap_sim.replay.engine import replay
@@ -158,7 +158,7 @@ def taught_by_replay(profile, target_seconds):
         trace.add(Job(at, at + boot, 2 * boot, 8000, "taught"))
     policy = PoolPolicy(Sleep(Strategy.ADAPTIVE, target_wait_seconds=target_seconds))
     scenario, seen = prepare(trace, uniform_machines(2, 8, profile), Settings()), {}
-    outcome = replay(scenario, policy, lambda *shown: seen.update(shown[-1].learned))
+    outcome = replay(scenario, policy, lambda *shown: seen.update(shown[-1][LEARNED]))
     assert outcome.pre_wakes > 200, "in the replay it wakes for the queue"
     return dump(seen[POOL])
 
