@@ -38,7 +38,8 @@ class Follow(Protocol):
         *,
         optional: bool = False,
         shrink: Callable[[T], None] = ...,
-    ) -> Watch[T]: ...
+    ) -> Watch[T]:
+        """Add a watch that calls `on_change` for each change, and return it."""
 
 
 class FitInputs:

@@ -53,6 +53,7 @@ class PodRunner:
         """Describes the last process that ended by itself with an error."""
 
     async def __call__(self, handle: PodHandle, machine: Machine) -> None:
+        """Run one of the chart's pods or a Dask worker as a process, and simulate any other."""
         meta = handle.pod.metadata
         if WORKER_LABEL in meta.labels and handle.wanted:
             await run_worker(handle, machine, self._directory, self._client, _inherited())

@@ -29,6 +29,7 @@ class Times:
         self._only_day_numbers, self._any_fraction = True, False
 
     def __call__(self, text: str) -> float:
+        """Parse a date or a number of seconds, and refuse a table that mixes the two."""
         if _NUMBER.fullmatch(text) and not _COMPACT.fullmatch(text):
             moment = number(text, self._decimal_point)
             if moment > _YEAR_1990 * 1000:
