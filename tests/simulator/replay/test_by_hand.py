@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from wattnap.core.model.job_events import Stage
-from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
+from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy, Upkeep
 from wattnap.core.model.profile import Profile
 from wattnap.errors import WattnapError
 from wattnap_sim.replay.engine import baseline, replay
@@ -185,3 +185,15 @@ def test_the_training_span_is_history_and_the_run_starts_empty():
         (1000, Stage.FINISHED, "old"),
     ]
     assert (1015, Stage.QUEUED, "next") in events(scenario)
+
+
+def test_each_zone_keeps_its_floor():
+    zones = ({"topology.kubernetes.io/zone": zone} for zone in "aabb")
+    machines = [
+        msgspec.structs.replace(machine, labels=labels)
+        for machine, labels in zip(uniform_machines(4, 4, PROFILE), zones, strict=True)
+    ]
+    rules = msgspec.structs.replace(MINUTE, upkeep=Upkeep(min_per_zone=1))
+    outcome = replay(case(job(0, 1), machines=machines, until=1000), rules)
+    asleep, awake = 60 * 100 + 20 * 120 + 920 * 10, 1000 * 100
+    assert joules(outcome.energy_kwh) == 2 * asleep + 2 * awake + 100

@@ -153,14 +153,11 @@ def test_the_benchmark_measures_both_sizes():
 
 
 @pytest.mark.skipif(not (SHARED / "data/swf").is_dir(), reason="../shared/data is absent")
-def test_osc_agrees_with_an_independent_replay(save):
-    # That replay lets a node sleep for any length of time.
-    limits = {"minAwake": 0, "maxConcurrentSleeps": "100%", "maxSleepTime": "365d"}
-    pool = save("pool.yaml", [manifest("PowerPool", "all", nodeSelector={}, policy="x", **limits)])
+def test_osc_agrees_with_an_independent_replay():
     result = simulate(
         SHARED / "data/swf/OSC-Clust-2000-3.1-cln.swf.gz",
         *("-f", SHARED / "examples/r610.yaml", "-f", SHARED / "examples/strategies.yaml"),
-        *("-f", pool, "--whole-nodes", "--policy", "ten-minutes", "--train", "30d", "--run", "90d"),
+        *("--whole-nodes", "--policy", "ten-minutes", "--train", "30d", "--run", "90d"),
     )
     (policy,) = result["policies"]
     assert (result["jobs"], result["nodes"]) == (4671, 178)
