@@ -33,7 +33,7 @@ def command(
     exclusive: Annotated[bool | None, typer.Option(help="Keep other pods off its nodes.")] = None,
     release: Annotated[bool, typer.Option("--release", help="End and delete it.")] = False,
     wait: Annotated[str, typer.Option(help="Wait this long for it to be Ready.")] = "0s",
-    namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="The Booking's.")] = "default",
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,

@@ -23,7 +23,9 @@ _RETRY_SECONDS = 5
 
 def command(
     name: Annotated[str, typer.Argument(help="The plan: kubernetes.name in its file.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", help="Where the Jobs are.")
+    ] = "default",
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,

@@ -33,7 +33,10 @@ def command(
     observe_only: Annotated[
         bool, typer.Option(help="Observe every pool. Contact no BMC, and write no node or pod.")
     ] = False,
-    log_level: Literal["debug", "info", "warning", "error"] = "info",
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        typer.Option(help="The least severe messages to log."),
+    ] = "info",
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,
