@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wattnap.api.v1alpha1.history import History
+from wattnap.api.v1alpha1.accounting import History
 from wattnap.cli.show.report import command, report
 from wattnap.cli.show.report_formats import as_csv, as_page
 from wattnap.controllers.accounting.bills import books_status

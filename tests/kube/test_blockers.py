@@ -17,7 +17,7 @@ from wattnap.core.model.snapshot import PodView
 from wattnap.kube.blockers import budgets, kubevirt, longhorn
 from wattnap.kube.blockers.pod_policy import to_pod_policy
 from wattnap.kube.blockers.registry import judge_pod
-from wattnap.kube.blockers.subjects import NO_FACTS, Situation
+from wattnap.kube.blockers.subjects import NO_FACTS, DrainSituation
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.rest import ApiError
 from wattnap.kube.convert.volumes import Storage
@@ -176,7 +176,9 @@ def test_each_kind_of_pod_under_each_preset(case):
 )
 def test_claims_move_only_under_standard_and_only_if_their_fit_is_modelled(spec, cautious):
     def reason(unmodelled, *, evicting=False, **drain):
-        situation = Situation(to_pod_policy(DrainSpec.model_validate(drain)), evicting=evicting)
+        situation = DrainSituation(
+            to_pod_policy(DrainSpec.model_validate(drain)), evicting=evicting
+        )
         subject, needs = msgspec.convert(pod(**spec), Pod), Needs((), unmodelled=unmodelled)
         why = judge_pod(subject, needs, Storage(), NO_FACTS, situation, START).eviction_blocker
         return why and why.reason

@@ -10,7 +10,7 @@ from support.cluster import eventually
 from support.provider import Provider
 from wattnap.drivers.hosts import AllowedHosts
 from wattnap.signals.fetch import MAX_BODY_BYTES, Credential, FetchError, HostNotAllowedError, fetch
-from wattnap.signals.prometheus import Sample, instant_query
+from wattnap.signals.prometheus import QuerySample, instant_query
 from wattnap_sim.lab.tools import ensure_prometheus
 
 LOOPBACK = AllowedHosts(["127.0.0.1"]).allows
@@ -93,10 +93,10 @@ def prometheus(tmp_path_factory):
 async def test_prometheus_gives_vectors_and_scalars(prometheus):
     two = 'label_replace(vector(21.5), "rack", "a&b", "", "") or vector(-1 + 0)'
     assert await instant_query(prometheus, two, LOOPBACK) == [
-        Sample({"rack": "a&b"}, 21.5),
-        Sample({}, -1),
+        QuerySample({"rack": "a&b"}, 21.5),
+        QuerySample({}, -1),
     ]
-    assert await instant_query(f"{prometheus}/", "1 + 1", LOOPBACK) == [Sample({}, 2)]
+    assert await instant_query(f"{prometheus}/", "1 + 1", LOOPBACK) == [QuerySample({}, 2)]
     assert await instant_query(prometheus, "no_such_metric", LOOPBACK) == []
 
 

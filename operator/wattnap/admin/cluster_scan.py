@@ -19,7 +19,7 @@ from wattnap.core.model.device import Phase
 from wattnap.core.model.snapshot import NodeView, Snapshot
 from wattnap.core.reasons import Reason, Why
 from wattnap.drivers.hosts import AllowedHosts
-from wattnap.kube.blockers.budgets import Budget
+from wattnap.kube.blockers.budgets import DisruptionBudget
 from wattnap.kube.blockers.longhorn import is_instance_manager
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.rest import ApiError, Client, Json
@@ -45,7 +45,7 @@ class ClusterScan:
     """What the user may not read."""
 
     @cached_property
-    def closed_budgets(self) -> dict[str, Budget]:
+    def closed_budgets(self) -> dict[str, DisruptionBudget]:
         """The budgets that allow no eviction at this moment, by key."""
         budgets = self.fleet.blockers.budgets.items
         return {key: each for key, each in budgets.items() if not each.status.disruptions_allowed}

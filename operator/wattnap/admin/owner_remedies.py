@@ -17,7 +17,7 @@ from wattnap.core.model.blocker import Blocker
 from wattnap.core.reasons import Reason
 from wattnap.kube.blockers.owners import Workload, workload_of
 from wattnap.kube.blockers.pod_policy import PodPolicy, to_pod_rule
-from wattnap.kube.blockers.subjects import Situation
+from wattnap.kube.blockers.subjects import DrainSituation
 from wattnap.kube.client.rest import Json
 
 _CHANGING_LABELS = (
@@ -92,7 +92,7 @@ def _remedy(scan: ClusterScan, owner: Workload, pods: list[JudgedPod], policy: P
     if not policy.standard:
         changes = [Remedy(standard=True), *changes, Remedy(standard=True, rule=rule)]
     for change in changes:
-        situation = Situation(_changed(policy, change))
+        situation = DrainSituation(_changed(policy, change))
         verdicts = (scan.fleet.blockers.verdict_under(pod, situation, now) for pod in pods)
         left = next((verdict.blockers[0] for verdict in verdicts if verdict.blockers), None)
         if left is None:

@@ -17,6 +17,7 @@ class Reason(StrEnum):
     remedy: str | None
 
     def __new__(cls, code: str, meaning: str = "", remedy: str | None = None) -> Self:
+        """Make the member whose value is the code."""
         reason = str.__new__(cls, code)
         reason._value_ = code
         reason.meaning = meaning

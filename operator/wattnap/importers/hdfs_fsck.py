@@ -60,7 +60,7 @@ class Stored(Struct, gc=False):
 
 
 @dataclass
-class Report:
+class FsckReport:
     """The blocks that fsck listed, with notes on what may be missing."""
 
     blocks: list[Stored] = field(default_factory=list)
@@ -146,7 +146,7 @@ class _Reader:
         return max(1, min(int(match[1]), math.ceil(size_bytes / (int(match[2]) * 1024))))
 
 
-def read_fsck(source: str, lines: Iterable[str]) -> Report:
+def read_fsck(source: str, lines: Iterable[str]) -> FsckReport:
     """Parse fsck's output, or raise BadInputError if it has no blocks or has lost some."""
     reader = _Reader(source)
     for reader.line, text in enumerate(lines, 1):
@@ -157,4 +157,4 @@ def read_fsck(source: str, lines: Iterable[str]) -> Report:
     notes = [_NOTES[key].format(count) for key, count in reader.remarks.items() if count]
     if not reader.ended:
         notes.append("it lacks fsck's closing Status line, so later files may be missing")
-    return Report(list(reader.blocks.values()), notes)
+    return FsckReport(list(reader.blocks.values()), notes)

@@ -10,7 +10,7 @@ from statistics import median_low
 from wattnap.api.base.fields import duration_text
 from wattnap.api.base.status import timestamp
 from wattnap.core.energy.signal import Piece
-from wattnap.signals.contents import FileError, Point, Request, Series, shown
+from wattnap.signals.contents import FileError, Request, Series, SeriesPoint, shown
 
 _STEADY_INTERVALS = 3
 _NAMED_GAPS = 5
@@ -107,8 +107,8 @@ def _pieces(series: Series, request: Request) -> Iterator[Piece]:
         request.notes.append(f"no value in {len(empty):,} of the rows, first at {empty[0].place}")
 
 
-def _distinct(points: Sequence[Point], request: Request) -> list[Point]:
-    result: list[Point] = []
+def _distinct(points: Sequence[SeriesPoint], request: Request) -> list[SeriesPoint]:
+    result: list[SeriesPoint] = []
     repeats = []
     for point in sorted(points, key=lambda point: (point.start, point.value is None)):
         if not result or point.start != result[-1].start:
@@ -126,7 +126,7 @@ def _distinct(points: Sequence[Point], request: Request) -> list[Point]:
     return result
 
 
-def _lengths(points: Sequence[Point], step: float | None, request: Request) -> list[float]:
+def _lengths(points: Sequence[SeriesPoint], step: float | None, request: Request) -> list[float]:
     """How long each point lasts if it has no end: until the next, unless rows are missing.
 
     A file may change its resolution, so the usual interval is the latest that was steady.

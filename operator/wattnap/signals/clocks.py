@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from wattnap.api.v1alpha1.weekly import known_zone
-from wattnap.signals.contents import FileError, Point, Request, shown
+from wattnap.signals.contents import FileError, Request, SeriesPoint, shown
 from wattnap.signals.stamps import ABBREVIATIONS, fixed_zone
 
 
@@ -38,7 +38,7 @@ def zone_in(title: str) -> tzinfo | None:
     return None
 
 
-def to_points(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> list[Point]:
+def to_points(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> list[SeriesPoint]:
     """Convert the rows' wall-clock times to instants.
 
     Times without an offset are in `zone`, the file's own, and only if it has none in the user's.
@@ -66,7 +66,7 @@ def _instants(stamp: datetime, zone: tzinfo | None) -> tuple[float, float]:
     return stamp.timestamp(), stamp.replace(fold=1).timestamp()
 
 
-def _placed(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> Iterator[Point]:
+def _placed(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> Iterator[SeriesPoint]:
     uses = Counter(row.start for row in rows if not row.start.tzinfo)
     seen: set[datetime] = set()
     for row in rows:
@@ -87,7 +87,7 @@ def _placed(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> Itera
         if start < second:
             start = second if row.start in seen else start
             seen.add(row.start)
-        yield Point(row.place, start, _end(row, start, zone, request), row.value)
+        yield SeriesPoint(row.place, start, _end(row, start, zone, request), row.value)
 
 
 def _end(row: Row, start: float, zone: tzinfo | None, request: Request) -> float | None:

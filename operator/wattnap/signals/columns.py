@@ -9,7 +9,7 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from wattnap.signals.clocks import Row, to_points, zone_in
-from wattnap.signals.contents import FileError, Point, Request, Series, shown
+from wattnap.signals.contents import FileError, Request, Series, SeriesPoint, shown
 from wattnap.signals.labels import folded, kind_in, unit_in
 from wattnap.signals.numbers import is_missing, is_number, read_numbers
 from wattnap.signals.stamps import is_clock, is_stamp, read_stamps
@@ -101,7 +101,7 @@ class Columns:
                 )
             yield line, cells
 
-    def _points(self, rows: Sequence[Line], column: int, beside: str) -> list[Point]:
+    def _points(self, rows: Sequence[Line], column: int, beside: str) -> list[SeriesPoint]:
         places = [f"line {line}" for line, _ in rows]
         numbers = [_bare(cell(cells, column), beside) for _, cells in rows]
         timers = self._timing.all

@@ -27,7 +27,7 @@ class Request:
     notes: list[str] = field(default_factory=list)
 
 
-class Point(NamedTuple):
+class SeriesPoint(NamedTuple):
     """One value with its period, and its place in the file for messages."""
 
     place: str
@@ -44,7 +44,7 @@ class Series:
     title: str
     unit: str
     """Empty if the file does not say."""
-    points: Callable[[], Sequence[Point]]
+    points: Callable[[], Sequence[SeriesPoint]]
     """Called only for the chosen series, so that a fault in another column costs nothing."""
     subject: str = ""
     """Series of one subject are versions of each other: the finest wins, and then the first."""

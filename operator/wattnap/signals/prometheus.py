@@ -9,7 +9,7 @@ import msgspec
 from wattnap.signals.fetch import Credential, FetchError, fetch
 
 
-class Sample(NamedTuple):
+class QuerySample(NamedTuple):
     """One element of a query's result: its labels and its value."""
 
     labels: dict[str, str]
@@ -39,7 +39,7 @@ async def instant_query(
     *,
     credential: Credential | None = None,
     timeout_seconds: float = 10,
-) -> list[Sample]:
+) -> list[QuerySample]:
     """Run the query, and return a vector's elements, or a scalar as one without labels.
 
     Raises only FetchError.
@@ -63,9 +63,9 @@ async def instant_query(
     raise FetchError("the answer is not that of Prometheus to an instant query of numbers")
 
 
-def _samples(data: _Data) -> list[Sample]:
+def _samples(data: _Data) -> list[QuerySample]:
     if data.result_type not in ("vector", "scalar"):
         raise FetchError(f"the query gives a {data.result_type[:20]}, not a vector or a scalar")
     result = data.result if data.result_type == "vector" else [{"value": data.result}]
     elements = msgspec.convert(result, list[_Element])
-    return [Sample(element.metric, float(element.value[1])) for element in elements]
+    return [QuerySample(element.metric, float(element.value[1])) for element in elements]

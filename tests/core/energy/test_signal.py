@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from support.signal_files import at
+from wattnap.api.base.url_template import expand
 from wattnap.api.v1alpha1.schedule import ScheduleSpec, to_signal
-from wattnap.api.v1alpha1.url_template import expand
 from wattnap.core.energy.signal import Signal, SignalKind
 from wattnap.core.energy.units import convert, per_kwh
 

@@ -13,9 +13,8 @@ from wattnap.api.base.fields import (
     is_positive_count,
 )
 from wattnap.api.base.model import Column, Kind, Model, Status
-from wattnap.api.v1alpha1.bills import BillStatus
+from wattnap.api.v1alpha1.accounting import BillStatus, History
 from wattnap.api.v1alpha1.booking import BookingLimits
-from wattnap.api.v1alpha1.history import History
 from wattnap.api.v1alpha1.rules import RuleStatus
 from wattnap.api.v1alpha1.weekly import Zone
 from wattnap.api.v1alpha1.workload import Forecast

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from wattnap.api.base.fields import Duration, LabelSelector, Name, is_positive
 from wattnap.api.base.model import Check, Column, Kind, Model, Status
+from wattnap.api.base.url_template import check_placeholders
 from wattnap.api.v1alpha1.series import Run, Series, pieces_of
-from wattnap.api.v1alpha1.url_template import check_placeholders
 from wattnap.api.v1alpha1.weekly import WeeklySpec, Zone
 from wattnap.core.energy.signal import Signal, SignalKind
 from wattnap.core.energy.units import kind_of

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from wattnap.api.v1alpha1.history import HISTORY_VERSION
+from wattnap.api.v1alpha1.accounting import HISTORY_VERSION
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.cli.cluster import on_cluster, resources
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, emit

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wattnap.api.v1alpha1.bills import BillStatus
+from wattnap.api.v1alpha1.accounting import BillStatus
 from wattnap.core.energy.pricing import bill, bill_unit, obstacle
 from wattnap.core.energy.signal import Signal, SignalKind
 from wattnap.core.energy.tariffs import Tariffs

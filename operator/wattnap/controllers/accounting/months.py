@@ -8,7 +8,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wattnap.api.v1alpha1.history import HISTORY_VERSION, MONTHS_KEPT, Month
+from wattnap.api.v1alpha1.accounting import HISTORY_VERSION, MONTHS_KEPT, Month
 from wattnap.controllers.accounting.bills import FIELDS, BillAccount
 from wattnap.controllers.accounting.energy import Account
 from wattnap.core.model.profile import JOULES_PER_KWH

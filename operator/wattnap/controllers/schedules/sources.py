@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pydantic.alias_generators import to_camel
 
 from wattnap.api.base.fields import seconds
+from wattnap.api.base.url_template import expand, is_daily
 from wattnap.api.convert import to_selector
 from wattnap.api.v1alpha1.schedule import (
     ConfigMapSource,
@@ -23,7 +24,6 @@ from wattnap.api.v1alpha1.schedule import (
     ScheduleSpec,
     Token,
 )
-from wattnap.api.v1alpha1.url_template import expand, is_daily
 from wattnap.controllers.state.secrets import NO_RIGHT
 from wattnap.core.energy.signal import Piece, SignalKind
 from wattnap.core.energy.units import convert

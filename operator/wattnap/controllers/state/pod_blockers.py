@@ -18,11 +18,11 @@ from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Why
 from wattnap.kube.blockers import kubevirt, longhorn
-from wattnap.kube.blockers.budgets import BUDGETS, Budget
+from wattnap.kube.blockers.budgets import BUDGETS, DisruptionBudget
 from wattnap.kube.blockers.pod_policy import CAUTIOUS, PodPolicy
 from wattnap.kube.blockers.registry import PodVerdict, judge_pod, node_blockers
 from wattnap.kube.blockers.rule_review import RuleUse
-from wattnap.kube.blockers.subjects import Facts, NodeSubject, Situation
+from wattnap.kube.blockers.subjects import DrainSituation, Facts, NodeSubject
 from wattnap.kube.cache import Cache
 from wattnap.kube.convert.selectors import from_labels
 from wattnap.kube.types.objects import Node
@@ -46,7 +46,7 @@ class JudgedPod(Struct, frozen=True, gc=False):
 class JudgedNode:
     """The verdicts on one node and its pods, and when they expire."""
 
-    situation: Situation
+    situation: DrainSituation
     pods: dict[str, JudgedPod] = field(default_factory=dict)
     """By the pod's UID."""
     own: list[Blocker] = field(default_factory=list)
@@ -64,9 +64,9 @@ class JudgedNode:
 
 @dataclass
 class _PoolState:
-    awake: Situation
-    finishing: Situation
-    evicting: Situation
+    awake: DrainSituation
+    finishing: DrainSituation
+    evicting: DrainSituation
     expires_at: float
 
 
@@ -75,7 +75,7 @@ class Blockers:
 
     def __init__(self, cache: Cache) -> None:
         self.nodes: dict[str, JudgedNode] = {}
-        self.budgets = cache.watch(BUDGETS, Budget, self._on_budget)
+        self.budgets = cache.watch(BUDGETS, DisruptionBudget, self._on_budget)
         self._replicas = cache.watch(
             longhorn.REPLICAS, longhorn.Replica, self._on_replica, optional=True
         )
@@ -84,7 +84,7 @@ class Blockers:
             kubevirt.INSTANCES, kubevirt.Instance, self._on_instance, optional=True
         )
         installations = cache.watch(
-            kubevirt.INSTALLATIONS, kubevirt.Installation, self._on_installation, optional=True
+            kubevirt.INSTALLATIONS, kubevirt.KubeVirtResource, self._on_installation, optional=True
         )
         machines = kubevirt.VirtualMachines(instances.items, installations.items)
         self.facts = Facts(jobs=cache.jobs.items, machines=machines)
@@ -146,7 +146,7 @@ class Blockers:
         """Judge a pod that was just read from the API server, on a node about to power off."""
         return self._judged(pod, given, self._pool(pool).finishing, time.time()).view
 
-    def verdict_under(self, each: JudgedPod, situation: Situation, now: float) -> PodVerdict:
+    def verdict_under(self, each: JudgedPod, situation: DrainSituation, now: float) -> PodVerdict:
         """Return what the verdict on a pod would be under another policy."""
         return self._judged(each.pod, each.given, situation, now).verdict
 
@@ -154,7 +154,7 @@ class Blockers:
         """Return how the rules of drain.pods were used on each of these nodes."""
         return (self.nodes[name].use for name in nodes if name in self.nodes)
 
-    def _judged(self, pod: Pod, given: PodView, situation: Situation, now: float) -> JudgedPod:
+    def _judged(self, pod: Pod, given: PodView, situation: DrainSituation, now: float) -> JudgedPod:
         verdict = judge_pod(pod, given.needs, self._cache.storage, self.facts, situation, now)
         view = given
         if (verdict.eviction_blocker, verdict.daemon) != (given.eviction_blocker, given.daemon):
@@ -164,7 +164,7 @@ class Blockers:
     def _pool(self, name: str) -> _PoolState:
         return self._pools.get(name) or self._pools[""]
 
-    def _situation(self, pool: str, state: DeviceState) -> Situation:
+    def _situation(self, pool: str, state: DeviceState) -> DrainSituation:
         situations = self._pool(pool)
         if state.phase is Phase.AWAKE:
             return situations.awake
@@ -177,7 +177,7 @@ class Blockers:
         if known and known.awake.policy == policy and now < known.expires_at:
             return known
         is_open, until = policy.window_at(now)
-        awake = Situation(policy, window_opens_at=None if is_open else until)
+        awake = DrainSituation(policy, window_opens_at=None if is_open else until)
         finishing = replace(awake, leaving=True)
         return _PoolState(awake, finishing, replace(finishing, evicting=True), until)
 
@@ -199,7 +199,7 @@ class Blockers:
                 del node.pods[uid]
                 self._cache.changed_nodes.add(name)
 
-    def _on_budget(self, old: Budget | None, new: Budget | None) -> None:
+    def _on_budget(self, old: DisruptionBudget | None, new: DisruptionBudget | None) -> None:
         self._outdated.update(self.facts.budgets.update(old, new, time.time()))
 
     def _on_replica(self, old: longhorn.Replica | None, new: longhorn.Replica | None) -> None:
@@ -214,7 +214,7 @@ class Blockers:
             self._outdated.add(PodTerm("", _LAUNCHERS.selector, namespaces))
 
     def _on_installation(
-        self, old: kubevirt.Installation | None, new: kubevirt.Installation | None
+        self, old: kubevirt.KubeVirtResource | None, new: kubevirt.KubeVirtResource | None
     ) -> None:
         if not (old and new and old.spec == new.spec):
             self._outdated.add(_LAUNCHERS)

@@ -32,7 +32,7 @@ class BudgetStatus(Fields):
     conditions: tuple[Condition, ...] | None = None
 
 
-class Budget(Object):
+class DisruptionBudget(Object):
     """A PodDisruptionBudget."""
 
     spec: BudgetSpec = field(default_factory=BudgetSpec)
@@ -76,7 +76,9 @@ class Budgets:
             if budget.pods.selects(pod.namespace, pod.labels)
         ]
 
-    def update(self, old: Budget | None, new: Budget | None, now: float) -> list[PodTerm]:
+    def update(
+        self, old: DisruptionBudget | None, new: DisruptionBudget | None, now: float
+    ) -> list[PodTerm]:
         """Record a change, and return the pods whose blockers it may have changed."""
         before = after = None
         if old:
@@ -93,12 +95,14 @@ class Budgets:
         return [] if before == after else [each.pods for each in (before, after) if each]
 
 
-def _shelf(budget: Budget) -> _Shelf:
+def _shelf(budget: DisruptionBudget) -> _Shelf:
     labels = budget.spec.selector.match_labels if budget.spec.selector else {}
     return budget.metadata.namespace, min(labels.items(), default=None)
 
 
-def _shut_from(old: Budget | None, new: Budget, before: KnownBudget | None, now: float) -> float:
+def _shut_from(
+    old: DisruptionBudget | None, new: DisruptionBudget, before: KnownBudget | None, now: float
+) -> float:
     if not new.needs_every_pod:
         return math.inf
     if before and before.shut_from < math.inf:

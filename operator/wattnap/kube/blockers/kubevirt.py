@@ -22,7 +22,7 @@ def is_launcher(labels: Mapping[str, str]) -> bool:
     return labels.get(ROLE) == LAUNCHER[ROLE]
 
 
-class Eviction(Fields):
+class EvictionSettings(Fields):
     """The eviction strategy of a virtual machine, or the cluster's default."""
 
     eviction_strategy: str | None = None
@@ -39,7 +39,7 @@ class InstanceStatus(Fields):
 class Instance(Object):
     """A VirtualMachineInstance."""
 
-    spec: Eviction = msgspec.field(default_factory=Eviction)
+    spec: EvictionSettings = msgspec.field(default_factory=EvictionSettings)
     status: InstanceStatus = msgspec.field(default_factory=InstanceStatus)
 
     @property
@@ -49,16 +49,16 @@ class Instance(Object):
         return any(c.type == "LiveMigratable" and c.status == "True" for c in conditions)
 
 
-class InstallationSpec(Fields):
+class KubeVirtSpec(Fields):
     """The spec of the KubeVirt resource, of which only the eviction strategy is read."""
 
-    configuration: Eviction = msgspec.field(default_factory=Eviction)
+    configuration: EvictionSettings = msgspec.field(default_factory=EvictionSettings)
 
 
-class Installation(Object):
+class KubeVirtResource(Object):
     """The resource of the kind KubeVirt, which holds the cluster's defaults."""
 
-    spec: InstallationSpec = msgspec.field(default_factory=InstallationSpec)
+    spec: KubeVirtSpec = msgspec.field(default_factory=KubeVirtSpec)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class VirtualMachines:
     """KubeVirt's instances and installations, as the cache has them."""
 
     instances: Mapping[str, Instance] = field(default_factory=dict)
-    installations: Mapping[str, Installation] = field(default_factory=dict)
+    installations: Mapping[str, KubeVirtResource] = field(default_factory=dict)
 
     def instance_of(self, pod: Pod) -> Instance | None:
         """Return the VirtualMachineInstance that a launcher pod runs, or None."""

@@ -7,11 +7,11 @@ import msgspec
 
 from wattnap.api.v1alpha1.policy import DrainSpec
 from wattnap.core.model.constraints import Needs
-from wattnap.kube.blockers.budgets import Budget
+from wattnap.kube.blockers.budgets import DisruptionBudget
 from wattnap.kube.blockers.pod_policy import to_pod_policy
 from wattnap.kube.blockers.registry import judge_pod
 from wattnap.kube.blockers.rule_review import Fault, RuleUse, review
-from wattnap.kube.blockers.subjects import Facts, Situation
+from wattnap.kube.blockers.subjects import DrainSituation, Facts
 from wattnap.kube.client.rest import Json
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.types.objects import Claim, Meta, Object, Owner, PersistentVolume
@@ -36,14 +36,14 @@ def review_manifests(drain: DrainSpec, objects: Sequence[Json]) -> Iterator[Faul
     jobs: dict[str, Object] = {}
     pods = [pod for each in objects if (pod := _pod_of(each, jobs))]
     facts.jobs = jobs
-    for budget in _of_kind(objects, "PodDisruptionBudget", Budget).values():
+    for budget in _of_kind(objects, "PodDisruptionBudget", DisruptionBudget).values():
         facts.budgets.update(None, budget, 0)
     storage = Storage(
         _of_kind(objects, "PersistentVolumeClaim", Claim),
         _of_kind(objects, "PersistentVolume", PersistentVolume, namespace=""),
     )
     for pod in pods:
-        use.count(judge_pod(pod, Needs(()), storage, facts, Situation(policy), 0))
+        use.count(judge_pod(pod, Needs(()), storage, facts, DrainSituation(policy), 0))
     for fault in review(policy, [use], "of the workloads in these files"):
         kinds = fault.rule.owner_kinds
         # The pods of a custom resource are not in any file.

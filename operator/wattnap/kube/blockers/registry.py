@@ -13,7 +13,7 @@ from wattnap.core.model.constraints import Needs
 from wattnap.core.reasons import Why
 from wattnap.kube.blockers import eviction_rules, longhorn, node_rules, protection_rules
 from wattnap.kube.blockers.pod_policy import PodRule
-from wattnap.kube.blockers.subjects import NO_FACTS, Facts, NodeSubject, PodSubject, Situation
+from wattnap.kube.blockers.subjects import NO_FACTS, DrainSituation, Facts, NodeSubject, PodSubject
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.types.objects import Node
 from wattnap.kube.types.pods import Pod
@@ -54,7 +54,7 @@ NODE_RULES: tuple[BlockerRule[NodeSubject], ...] = (
 )
 
 _DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
-_WITHOUT_POLICY = Situation()
+_WITHOUT_POLICY = DrainSituation()
 
 
 class PodVerdict(Struct, frozen=True, gc=False):
@@ -82,7 +82,7 @@ def is_daemon(pod: Pod) -> bool:
 
 
 def judge_pod(
-    pod: Pod, needs: Needs, storage: Storage, facts: Facts, situation: Situation, now: float
+    pod: Pod, needs: Needs, storage: Storage, facts: Facts, situation: DrainSituation, now: float
 ) -> PodVerdict:
     """Walk the rules for one pod, under the policy of its node's pool."""
     policy = situation.policy

@@ -8,7 +8,7 @@ from wattnap.core.model.constraints import Needs, Requirement
 from wattnap.core.reasons import Reason
 from wattnap.kube.blockers.pod_policy import PodPolicy, PodRule
 from wattnap.kube.blockers.registry import DAEMON_RULES, PodVerdict
-from wattnap.kube.blockers.subjects import Facts, PodSubject, Situation
+from wattnap.kube.blockers.subjects import DrainSituation, Facts, PodSubject
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.types.objects import Meta
 from wattnap.kube.types.pods import Pod, PodSpec
@@ -114,6 +114,6 @@ def _protection(rule: PodRule, policy: PodPolicy) -> str | None:
     namespace = min(rule.namespaces) if len(rule.namespaces) == 1 else ""
     pod = Pod(metadata=Meta("any", namespace, labels=labels), spec=PodSpec())
     facts = Facts(longhorn_known=True)
-    subject = PodSubject(pod, Needs(()), Storage(), facts, Situation(policy), 0)
+    subject = PodSubject(pod, Needs(()), Storage(), facts, DrainSituation(policy), 0)
     found = next((blocker for each in DAEMON_RULES if (blocker := each(subject))), None)
     return found.why.message.removeprefix(f"pod {pod.metadata.key} ") if found else None

@@ -33,7 +33,7 @@ class Facts:
 NO_FACTS = Facts()
 
 
-class Situation(Struct, frozen=True):
+class DrainSituation(Struct, frozen=True):
     """The policy and the state of a drain, which all pods of one node share."""
 
     policy: PodPolicy = CAUTIOUS
@@ -53,7 +53,7 @@ class PodSubject(Struct):
     needs: Needs
     storage: Storage
     facts: Facts
-    situation: Situation
+    situation: DrainSituation
     now: float
     kept_by: str = ""
     """The rule of drain.pods that says Keep, if that is the first to match."""

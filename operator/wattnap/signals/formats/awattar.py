@@ -1,6 +1,6 @@
 """aWATTar's market data, for Austria and Germany."""
 
-from wattnap.signals.contents import Contents, FileError, Point, Request, Series, shown
+from wattnap.signals.contents import Contents, FileError, Request, Series, SeriesPoint, shown
 from wattnap.signals.documents import Field
 from wattnap.signals.labels import unit_in
 
@@ -14,7 +14,7 @@ def from_json(document: Field, request: Request) -> Contents | None:
     if len(units) > 1:
         raise FileError(f"has prices in several units: {shown(', '.join(sorted(units)))}")
     points = [
-        Point(
+        SeriesPoint(
             entry.path,
             entry["start_timestamp"].instant(),
             entry["end_timestamp"].instant(),

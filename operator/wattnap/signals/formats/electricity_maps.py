@@ -1,7 +1,7 @@
 """Electricity Maps: the CSV data sets, and the API's latest, history, forecast and past range."""
 
 from wattnap.signals.columns import Columns
-from wattnap.signals.contents import Contents, Point, Request, Series
+from wattnap.signals.contents import Contents, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field
 from wattnap.signals.labels import unit_in
 from wattnap.signals.table import Table
@@ -36,7 +36,7 @@ def from_json(document: Field, request: Request) -> Contents | None:
     else:
         return None
     points = [
-        Point(entry.path or name, entry["datetime"].instant(), None, entry[name].number())
+        SeriesPoint(entry.path or name, entry["datetime"].instant(), None, entry[name].number())
         for entry in entries
     ]
     granularity = document["temporalGranularity"].text() or ("" if key else "hourly")

@@ -1,6 +1,6 @@
 """The API of Fraunhofer ISE's Energy-Charts: prices, and carbon intensity with its forecast."""
 
-from wattnap.signals.contents import Contents, FileError, Point, Request, Series
+from wattnap.signals.contents import Contents, FileError, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field
 from wattnap.signals.labels import unit_in
 
@@ -23,7 +23,7 @@ def from_json(document: Field, request: Request) -> Contents | None:
         if len(values) != len(starts):
             raise FileError(f"{name}: has {len(values):,} values for {len(starts):,} times")
         points = [
-            Point(value.path, start, None, value.number())
+            SeriesPoint(value.path, start, None, value.number())
             for start, value in zip(starts, values, strict=True)
         ]
         carbon = name.startswith("co2eq")

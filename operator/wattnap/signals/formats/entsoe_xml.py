@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from wattnap.api.v1alpha1.series import MAX_VALUES
-from wattnap.signals.contents import Contents, FileError, Point, Request, Series, shown
+from wattnap.signals.contents import Contents, FileError, Request, Series, SeriesPoint, shown
 from wattnap.signals.documents import child
 from wattnap.signals.labels import unit_in
 
@@ -27,7 +27,7 @@ def from_xml(root: Element, request: Request) -> Contents | None:
         raise FileError(f"is ENTSO-E's refusal: {shown(child(root, 'text').text())}")
     if root.find("publication_marketdocument") is None:
         return None
-    versions: defaultdict[tuple[str, str, str, int], list[Point]] = defaultdict(list)
+    versions: defaultdict[tuple[str, str, str, int], list[SeriesPoint]] = defaultdict(list)
     room = MAX_VALUES
     for number, element in enumerate(root.iter("timeseries"), 1):
         intraday = child(element, "contract_MarketAgreement.type").text() == _INTRADAY
@@ -61,7 +61,9 @@ def from_xml(root: Element, request: Request) -> Contents | None:
     return Contents("ENTSO-E XML", series, "Europe/Brussels")
 
 
-def _points(period: Element, place: str, step: int, room: int, *, repeats: bool) -> Iterator[Point]:
+def _points(
+    period: Element, place: str, step: int, room: int, *, repeats: bool
+) -> Iterator[SeriesPoint]:
     """With `repeats`, which is the curve type A03, a point is left out if it equals the last."""
     start, end = (child(period, tag, place).instant() for tag in ("start", "end"))
     count = round((end - start) / step)
@@ -78,4 +80,4 @@ def _points(period: Element, place: str, step: int, room: int, *, repeats: bool)
     price = None
     for index in range(count):
         price = prices.get(index + 1, price if repeats else None)
-        yield Point(f"{place} Point {index + 1}", start + index * step, None, price)
+        yield SeriesPoint(f"{place} Point {index + 1}", start + index * step, None, price)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from wattnap.signals.columns import Columns
-from wattnap.signals.contents import Contents, FileError, Point, Request, Series
+from wattnap.signals.contents import Contents, FileError, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field
 from wattnap.signals.table import Table
 
@@ -19,14 +19,16 @@ def from_json(document: Field, request: Request) -> Contents | None:
     """Read Nord Pool's prices for each area, or return None for another document."""
     if not any(key in document.first() for key in _ENTRIES):
         return None
-    areas: defaultdict[tuple[str, str], list[Point]] = defaultdict(list)
+    areas: defaultdict[tuple[str, str], list[SeriesPoint]] = defaultdict(list)
     for day in document.each():
         if not (currency := day["currency"].text()):
             raise FileError(f"{day['currency'].path}: is missing")
         for entry in (entry for key in _ENTRIES for entry in day[key].each()):
             start, end = entry["deliveryStart"].instant(), entry["deliveryEnd"].instant()
             for area in (prices := entry["entryPerArea"]).names():
-                areas[area, currency].append(Point(entry.path, start, end, prices[area].number()))
+                areas[area, currency].append(
+                    SeriesPoint(entry.path, start, end, prices[area].number())
+                )
     series = [
         Series(area, f"{currency}/MWh", points.copy) for (area, currency), points in areas.items()
     ]

@@ -12,7 +12,7 @@ from functools import partial
 from wattnap.api.v1alpha1.weekly import known_zone
 from wattnap.signals.clocks import Row, to_points
 from wattnap.signals.columns import Columns
-from wattnap.signals.contents import Contents, FileError, Point, Request, Series
+from wattnap.signals.contents import Contents, FileError, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field
 from wattnap.signals.labels import unit_in
 from wattnap.signals.stamps import read_stamps
@@ -49,7 +49,7 @@ def from_json(document: Field, request: Request) -> Contents | None:
     return Contents(_NAME, series, _day_zone(places[0]["timezone"].text()))
 
 
-def _points(place: Field, block: str, name: str, request: Request) -> list[Point]:
+def _points(place: Field, block: str, name: str, request: Request) -> list[SeriesPoint]:
     times, values = list(place[block]["time"].each()), list(place[block][name].each())
     if len(times) != len(values):
         raise FileError(f"{block}.{name}: has {len(values):,} values for {len(times):,} times")

@@ -6,7 +6,7 @@ The download is in German local time and does not say so.
 from zoneinfo import ZoneInfo
 
 from wattnap.signals.columns import Columns
-from wattnap.signals.contents import Contents, FileError, Point, Request, Series
+from wattnap.signals.contents import Contents, FileError, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field
 from wattnap.signals.table import Table
 
@@ -33,6 +33,6 @@ def from_json(document: Field, request: Request) -> Contents | None:
         pair = list(entry.each())
         if len(pair) != 2:
             raise FileError(f"{entry.path}: is not a time and a value")
-        points.append(Point(entry.path, pair[0].instant(), None, pair[1].number()))
+        points.append(SeriesPoint(entry.path, pair[0].instant(), None, pair[1].number()))
     # Prices and generation come in the same shape, and neither names its unit.
     return Contents("SMARD", [Series("series", "", points.copy)], _ZONE)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 from wattnap.core.energy.signal import SignalKind
-from wattnap.signals.contents import Contents, Point, Request, Series
+from wattnap.signals.contents import Contents, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field, child
 
 _PAPERS_INTERVAL_SECONDS = 600
@@ -33,7 +33,7 @@ def from_xml(root: Element, request: Request) -> Contents | None:
             usual = min((b - a for a, b in ends.items()), default=_PAPERS_INTERVAL_SECONDS)
             last_end = times[-1] + (request.resolution_seconds or usual)
             points = [
-                Point(place, time, ends.get(time, last_end), field.number())
+                SeriesPoint(place, time, ends.get(time, last_end), field.number())
                 for place, time, field in found
             ]
             series.append(Series(tag, unit, points.copy, kind=kind))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC
 
 from wattnap.signals.columns import Columns
-from wattnap.signals.contents import Contents, Point, Request, Series
+from wattnap.signals.contents import Contents, Request, Series, SeriesPoint
 from wattnap.signals.documents import Field
 from wattnap.signals.table import Table
 
@@ -19,12 +19,14 @@ _ZONE = "Europe/London"
 
 def from_json(document: Field, request: Request) -> Contents | None:
     """Read the actual and forecast intensities, or return None for another document."""
-    found: defaultdict[tuple[str, str], list[Point]] = defaultdict(list)
+    found: defaultdict[tuple[str, str], list[SeriesPoint]] = defaultdict(list)
     for region, period, intensity in _readings(document):
         start, end = period["from"].instant(), period["to"].instant()
         for name in ("actual", "forecast"):
             if name in intensity:
-                found[region, name].append(Point(period.path, start, end, intensity[name].number()))
+                found[region, name].append(
+                    SeriesPoint(period.path, start, end, intensity[name].number())
+                )
     series = [
         Series(f"{region} {name}".strip(), "gCO2/kWh", points.copy, region or "intensity")
         for (region, name), points in sorted(found.items())

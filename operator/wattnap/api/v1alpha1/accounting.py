@@ -1,4 +1,4 @@
-"""The fields in which a pool's status keeps its last months, for `wattnap report`."""
+"""The fields of a pool's status for money and CO2, and for its last months."""
 
 from pydantic import Field
 
@@ -6,6 +6,19 @@ from wattnap.api.base.model import Model
 
 HISTORY_VERSION = 1
 MONTHS_KEPT = 13
+
+
+class BillStatus(Model):
+    """A pool's totals of money, or of CO2, and what it has saved."""
+
+    unit: str = Field(description="The currency, or kg. The totals start again if it changes.")
+    total: float = Field(0, description="For energyKwh, less unpricedKwh.")
+    month: float = Field(0, description="For monthKwh, less monthUnpricedKwh.")
+    saved_by_sleeping: float = Field(0, description="Against always-on, by the sleep strategy.")
+    saved_by_rules: float = Field(0, description="Against always-on, by nodes over a cap.")
+    would_save: float = Field(0, description="For wouldSaveKwh.")
+    unpriced_kwh: float = Field(0, description="Energy used while the schedule had no value.")
+    month_unpriced_kwh: float = Field(0, description="The part of that in this month.")
 
 
 class MonthBill(Model):
