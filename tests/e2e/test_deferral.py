@@ -87,7 +87,9 @@ def test_a_deferred_pod_keeps_no_node_awake_and_starts_when_its_signal_is_lost(l
     lab.api("DELETE", f"{GROUP}/energyschedules/lost")
 
     eventually(lambda: cluster.homes("report"), cluster.nodes)
-    assert "no EnergySchedule lost" in eventually(lambda: cluster.events("report")["NotDeferred"])
+    assert "no EnergySchedule lost" in eventually(
+        lambda: cluster.events("report").get("NotDeferred")
+    )
 
 
 def test_a_bad_annotation_is_named_and_only_our_own_gate_is_lifted(lab):

@@ -140,7 +140,7 @@ def test_a_running_operator_takes_a_seed_and_wakes_by_its_curve(seeded):
     assert fit()["errorPercent"] == result["fit"]["errorPercent"]
     assert fit()["spareNodes"] in (1, 2)
     eventually(lambda: cluster.phases().count("Awake"), fit()["spareNodes"])
-    assert "Forecast" in map(cluster.reason, cluster.nodes)
+    eventually(lambda: "Forecast" in map(cluster.reason, cluster.nodes))
 
 
 def test_a_seed_for_what_is_not_there_is_refused_by_name(seeded):

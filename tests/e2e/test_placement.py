@@ -221,7 +221,9 @@ def test_a_cold_data_set_sleeps_whole_until_a_pod_reads_it_from_elsewhere(lab):
     cluster.pod("reader", annotations={BLOCKS: "archive/a,archive/b"}, nodeName=other)
     eventually(lambda: sorted(map(cluster.reason, holders)), ["Empty", "HoldsData"])
     eventually(lambda: cluster.get("datasets", "archive")["status"]["awakeBlocks"], 1)
-    assert "no block or file 'b'" in eventually(lambda: cluster.events("reader"))["BadAnnotation"]
+    assert "no block or file 'b'" in eventually(
+        lambda: cluster.events("reader").get("BadAnnotation")
+    )
     lab.api("DELETE", cluster.path("pods/reader"))
     eventually(cluster.powered, [other])
     assert cluster.resets().count("On") == 1

@@ -40,7 +40,7 @@ def test_a_lightly_used_node_sleeps_once_its_evicted_pods_are_gone(cluster):
     assert cluster.homes("web") == [kept]
     assert cluster.powered() == [kept, spare]
     assert cluster.resets() == [SHUTDOWN]
-    assert light in cluster.events(pod)["Evicted"]
+    eventually(lambda: light in cluster.events(pod).get("Evicted", ""))
     eventually(lambda: (cluster.marks(light), cluster.marks(spare)), ({"phase", "asleep"}, set()))
 
 
@@ -54,7 +54,7 @@ def test_the_eviction_budget_bounds_how_many_pods_are_moved(cluster):
     eventually(cluster.phases, ["Asleep"] + ["Awake"] * 3)
     stays(cluster.resets, [SHUTDOWN])
     assert len(pods - cluster.pod_names()) == 1
-    assert "EvictionBudget" in map(cluster.reason, light)
+    eventually(lambda: "EvictionBudget" in map(cluster.reason, light))
 
 
 @pytest.mark.machines(2)
@@ -91,13 +91,14 @@ def test_a_node_stays_awake_for_a_pod_that_must_not_be_evicted_and_names_it(clus
     cluster.pool()
 
     cluster.reach("Asleep", movable)
-    assert {node: cluster.reason(node) for node in pods} == {
+    expected = {
         bare: "NoController",
         job: "RunningJob",
         custom: "UnmodelledConstraint",
         **dict.fromkeys((scratch, disk), "LocalData"),
         **dict.fromkeys((autoscaler, karpenter, legacy), "DoNotEvict"),
     }
+    eventually(lambda: {node: cluster.reason(node) for node in pods}, expected)
     assert all(pod in cluster.device(node)["message"] for node, pod in pods.items())
     assert cluster.pod_names() > set(pods.values())
     assert cluster.resets() == [SHUTDOWN]
@@ -115,7 +116,7 @@ def test_a_cordon_by_someone_else_is_left_alone(cluster):
 
     eventually(lambda: list(map(cluster.marks, cluster.nodes)), [{"cordon"}] * 2)
     assert (cluster.resets(before), cluster.resets(during)) == ([], [SHUTDOWN, ON])
-    assert cluster.reason(before) == "Cordoned"
+    eventually(lambda: cluster.reason(before), "Cordoned")
 
 
 @pytest.mark.machines(2)

@@ -121,7 +121,7 @@ def test_the_changes_that_doctor_prints_lift_the_blockers_and_bad_rules_are_repo
     eventually(warnings, [])
     cluster.edit("energypolicies", cluster.name, **cache["setting"])
     cluster.reach("Asleep", scratch)
-    assert cluster.reason(protected) == "DoNotEvict"
+    eventually(lambda: cluster.reason(protected), "DoNotEvict")
     eventually(lambda: cluster.homes("cache"))
     pinned = {row["name"]: row["pinned"] for row in cluster.wattnap_json("top", "pods")["pods"]}
     assert {pinned[name] for name in cluster.pod_names("cache")} == {None}

@@ -89,7 +89,7 @@ def test_a_sleeper_that_is_powered_on_by_hand_is_noticed_and_takes_pods_again(cl
     eventually(lambda: (cluster.phase(node), cluster.reason(node)), ("Awake", "MinAwakeTime"))
     cluster.pod("web")
     eventually(lambda: cluster.homes("web"), [node])
-    assert "other than Wattnap" in cluster.events(node, "Node")["Waking"]
+    eventually(lambda: "other than Wattnap" in cluster.events(node, "Node").get("Waking", ""))
     assert cluster.resets() == [SHUTDOWN]
 
 

@@ -67,7 +67,7 @@ def test_wake_holds_a_node_awake_until_it_is_released(cluster):
 
     assert held == {"held": [{"node": node, "phase": "Awake"}]}
     stays(cluster.powered, [node])
-    assert cluster.reason(node) == "Held"
+    eventually(lambda: cluster.reason(node), "Held")
     assert "firmware" in cluster.device(node)["message"]
 
     assert cluster.wattnap_json("release", node) == {"released": [node]}

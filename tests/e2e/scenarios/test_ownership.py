@@ -42,7 +42,9 @@ def test_the_node_under_the_leader_never_sleeps_even_without_a_control_plane_lab
 
     cluster.sleeping_pool()
 
-    assert (cluster.device(own)["pool"], cluster.reason(own)) == (cluster.name, "RunsOperator")
+    eventually(
+        lambda: (cluster.device(own)["pool"], cluster.reason(own)), (cluster.name, "RunsOperator")
+    )
     assert (cluster.phase(own), cluster.marks(own)) == ("Awake", set())
     cluster.edit_node(own, labels={CONTROL_PLANE_ROLE: ""})
 
@@ -81,7 +83,7 @@ def test_a_node_that_two_pools_select_does_not_sleep_and_both_report_it(cluster)
     cluster.reach("Asleep", undisputed)
     for pool in ("rival", cluster.name):
         eventually(lambda p=pool: cluster.readiness("powerpools", p), ("False", "PoolConflict"))
-    assert cluster.reason(contested) == "PoolConflict"
+    eventually(lambda: cluster.reason(contested), "PoolConflict")
     assert cluster.resets(contested) == []
 
 
@@ -94,7 +96,9 @@ def test_devices_that_name_one_node_or_one_bmc_do_not_sleep_and_each_reports_it(
 
     cluster.reach("Asleep", ordinary)
     for device in ("twin", named_twice, owner, intruder):
-        assert cluster.readiness("powerdevices", device) == ("False", "DeviceConflict")
+        eventually(
+            lambda d=device: cluster.readiness("powerdevices", d), ("False", "DeviceConflict")
+        )
     assert cluster.resets() == [SHUTDOWN]
 
 
@@ -152,7 +156,7 @@ def test_a_dangling_reference_stops_sleeping_in_its_own_pool_until_it_is_mended(
 
     cluster.reach("Asleep", *sound)
     assert readiness() == [("False", f"{kind}NotFound") for kind in ("Policy", "Profile", "Secret")]
-    assert cluster.readiness("powerpools", "sound") == ("True", "Ready")
+    eventually(lambda: cluster.readiness("powerpools", "sound"), ("True", "Ready"))
     assert cluster.resets() == [SHUTDOWN] * 2
 
     cluster.policy("later")

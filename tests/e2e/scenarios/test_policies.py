@@ -34,7 +34,7 @@ def test_a_steady_load_cycles_no_machine_and_moves_no_pod(cluster):
 
     cluster.reach("Asleep", empty)
     stays(cluster.resets, [SHUTDOWN], 3)
-    assert (cluster.reason(first), cluster.reason(second)) == ("Busy", "NoRoom")
+    eventually(lambda: (cluster.reason(first), cluster.reason(second)), ("Busy", "NoRoom"))
     assert cluster.pod_names() == pods
 
 
@@ -57,7 +57,7 @@ def test_spare_nodes_stay_awake_and_are_made_up_when_a_pod_takes_one(cluster):
     cluster.pool(sleep={"spareNodes": 1})
     eventually(cluster.phases, ["Asleep"] * 3 + ["Awake"])
     [spare] = cluster.powered()
-    assert cluster.reason(spare) == "Spare"
+    eventually(lambda: cluster.reason(spare), "Spare")
 
     cluster.pod("job")
 

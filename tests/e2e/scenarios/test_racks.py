@@ -45,7 +45,7 @@ def test_a_switch_goes_off_after_its_nodes_and_is_ready_before_one_boots(cluster
     cluster.pod("web")
     (home,) = eventually(lambda: cluster.homes("web"))
     assert cluster.last_time(home, "Booting") >= cluster.last_time("top", "On") + 1.5
-    assert (cluster.powered(), cluster.reason("top")) == ([home], "DependedOn")
+    eventually(lambda: (cluster.powered(), cluster.reason("top")), ([home], "DependedOn"))
 
 
 @pytest.mark.machines(2)

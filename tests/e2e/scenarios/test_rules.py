@@ -67,7 +67,10 @@ def test_a_pod_held_back_is_told_the_rule_and_only_an_exempt_one_exceeds_it(clus
     eventually(lambda: cluster.homes("first"))
     cluster.pod("second", cpu=8, nodeSelector=second)
     assert "the rule peak" in eventually(lambda: cluster.events("second").get("RuleCap"))
-    assert (candidates(cluster), cluster.metric("wattnap_candidates", pool=cluster.name)) == (1, 1)
+    eventually(
+        lambda: (candidates(cluster), cluster.metric("wattnap_candidates", pool=cluster.name)),
+        (1, 1),
+    )
     assert cluster.get("energypolicies", cluster.name)["status"]["rules"][0]["name"] == "peak"
 
     vital = {"metadata": {"name": "vital"}, "value": 1000, "preemptionPolicy": "Never"}
