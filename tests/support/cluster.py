@@ -222,6 +222,9 @@ class Cluster:
         """A pod without a controller, which keeps its node awake."""
         pod = self.template(name, cpu, **options)
         pod["metadata"]["name"] = name
+        if options.keys() & {"priorityClassName", "runtimeClassName"}:
+            # Admission reads classes from a cache, which may not have a new one yet.
+            eventually(lambda: self.lab.api("POST", self.path("pods?dryRun=All"), pod))
         self.lab.api("POST", self.path("pods"), pod)
 
     def deployment(self, name, replicas=1, cpu="1", **options):
