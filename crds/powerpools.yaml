@@ -175,6 +175,12 @@ spec:
                 pattern: ^(0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                 type: string
                 description: How long a shutdown may take. By default 3 x the shutdownTime, plus 30s.
+              lateShutdownTimeout:
+                maxLength: 32
+                pattern: ^(0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                type: string
+                description: How long a node that has not acted on a request to shut down may still do
+                  so. Until then, or until it reboots, it takes no pods. By default 1h.
               allowHardPowerOff:
                 default: false
                 description: Cut the power of an empty node that cannot or does not shut down.

@@ -17,6 +17,11 @@ allowedHosts: []
 # are modelled, and every pool is observed, whatever its mode.
 observeOnly: false
 
+# ValidatingAdmissionPolicies, which need Kubernetes 1.30. On an older cluster they are left out.
+admission:
+  # Refuses every new pod for a node whose shutdown is under way, whatever the pod tolerates.
+  fence: true
+
 uninstall:
   # How long `helm uninstall` gives the machines to come back. Keep it below Helm's --timeout.
   waitSeconds: 240

@@ -4,6 +4,12 @@
 {{- $name | trunc 50 | trimSuffix "-" -}}
 {{- end }}
 
+{{/* "true" if the cluster has admission policies and this one is wanted. Takes (list $ KEY). */}}
+{{- define "wattnap.admits" -}}
+{{- $wanted := dig (last .) true ((first .).Values.admission | default dict) -}}
+{{- if and $wanted (semverCompare ">=1.30.0-0" (first .).Capabilities.KubeVersion.Version) }}true{{ end -}}
+{{- end }}
+
 {{- define "wattnap.simulatorHost" -}}
 {{ include "wattnap.name" . }}-simulator.{{ .Release.Namespace }}.svc
 {{- end }}

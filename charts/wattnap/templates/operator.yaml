@@ -47,6 +47,8 @@ spec:
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.observeOnly }}
             - --observe-only
+            {{- else if include "wattnap.admits" (list . "fence") }}
+            - --admission-fence
             {{- end }}
             {{- if .Values.scheduler.enabled }}
             - --extender

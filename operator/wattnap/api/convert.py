@@ -82,6 +82,7 @@ def to_pool_policy(
             drain_seconds=seconds(pool.drain_timeout),
             boot_seconds=_optional_seconds(pool.boot_timeout),
             shutdown_seconds=_optional_seconds(pool.shutdown_timeout),
+            late_shutdown_seconds=seconds(pool.late_shutdown_timeout or "1h"),
             allow_hard_power_off=pool.allow_hard_power_off,
             require_test=pool.require_test,
         ),

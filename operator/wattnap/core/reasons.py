@@ -362,8 +362,10 @@ class Reason(StrEnum):
     )
     SHUTDOWN_TIMEOUT = (
         "ShutdownTimeout",
-        "The machine did not shut down in time.",
-        "Check that its operating system acts on the ACPI power button.",
+        "The machine did not shut down in time. Since it still may, its node takes no pods until "
+        "it reboots or the pool's lateShutdownTimeout has passed.",
+        "Check that its operating system acts on the ACPI power button. Reboot it to have it back "
+        "sooner.",
     )
     BOOT_TIMEOUT = (
         "BootTimeout",

@@ -45,6 +45,7 @@ class Options:
     port: int
     extender: bool = False
     observe_only: bool = False
+    admission_fence: bool = False
 
 
 async def run(options: Options) -> None:
@@ -62,7 +63,14 @@ async def run(options: Options) -> None:
         metrics = Metrics()
         metrics.leader.set_function(lambda: lease.held)
         secrets = Secrets(client, options.namespace, readable=not options.observe_only)
-        access = Access(secrets, options.hosts, options.poll_seconds, client, options.observe_only)
+        access = Access(
+            secrets,
+            options.hosts,
+            options.poll_seconds,
+            client,
+            options.observe_only,
+            options.admission_fence,
+        )
         loop = Loop(client, lease, access, metrics, options.own_node)
         async with _serving(options, lease, loop, metrics):
             await _first_of(asyncio.create_task(lease.acquire()), asyncio.create_task(stop.wait()))

@@ -55,6 +55,11 @@ class PoolSpec(Model):
     shutdown_timeout: Duration | None = Field(
         None, description="How long a shutdown may take. By default 3 x the shutdownTime, plus 30s."
     )
+    late_shutdown_timeout: Duration | None = Field(
+        None,
+        description="How long a node that has not acted on a request to shut down may still do "
+        "so. Until then, or until it reboots, it takes no pods. By default 1h.",
+    )
     allow_hard_power_off: bool = Field(
         False, description="Cut the power of an empty node that cannot or does not shut down."
     )

@@ -33,6 +33,10 @@ def command(
     observe_only: Annotated[
         bool, typer.Option(help="Observe every pool. Contact no BMC, and write no node or pod.")
     ] = False,
+    admission_fence: Annotated[
+        bool,
+        typer.Option(help="Power a node off only once the API server refuses pods for it."),
+    ] = False,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
         typer.Option(help="The least severe messages to log."),
@@ -64,5 +68,6 @@ def command(
         port=port,
         extender=extender,
         observe_only=observe_only,
+        admission_fence=admission_fence,
     )
     asyncio.run(run(options))

@@ -33,6 +33,8 @@ class Access:
     client: Client
     observe_only: bool = False
     """No driver is contacted, and no node or pod is written."""
+    admission_fence: bool = False
+    """The chart's admission policy is installed, and must be seen to work before a power-off."""
 
 
 _without_meters = attrgetter(

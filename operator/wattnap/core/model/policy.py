@@ -82,6 +82,8 @@ class Limits(Struct, frozen=True):
     """The pause after a cordon, in which a binding already under way can land."""
     allow_hard_power_off: bool = False
     require_test: bool = False
+    late_shutdown_seconds: float = 3600
+    """How long a shutdown may stay pending. systemd forces a stuck one after half of that."""
 
 
 class Upkeep(Struct, frozen=True):
