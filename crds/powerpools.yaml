@@ -205,9 +205,16 @@ spec:
                     maxLength: 32
                     pattern: ^(0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                     type: string
+                  maxNodesPerNamespace:
+                    maximum: 1000000
+                    minimum: 0
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                    description: The most nodes that the bookings of one namespace hold at a time. A percentage
+                      rounds down. By default there is no limit.
                 type: object
                 default: {}
-                description: Bounds each Booking.
+                description: The limits on Bookings.
               requireTest:
                 default: false
                 description: No node sleeps before it has passed `wattnap devices test`.

@@ -40,10 +40,15 @@ class BookingSpec(Model):
 
 
 class BookingLimits(Model):
-    """The most nodes and the longest time that a pool allows a Booking."""
+    """The most nodes and the longest time that a pool allows a Booking, or a namespace."""
 
     max_nodes: Count = Field("100%", description="The most nodes in one booking. 0 refuses all.")
     max_duration: Duration = Field("24h", description="The longest booking.")
+    max_nodes_per_namespace: Count | None = Field(
+        None,
+        description="The most nodes that the bookings of one namespace hold at a time. "
+        "A percentage rounds down. By default there is no limit.",
+    )
 
 
 class BookingStatus(Status):

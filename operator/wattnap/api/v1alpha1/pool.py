@@ -64,7 +64,7 @@ class PoolSpec(Model):
         False, description="Cut the power of an empty node that cannot or does not shut down."
     )
     time_zone: Zone = Field("UTC", description="The zone of WDPM's days, as in Europe/Berlin.")
-    bookings: BookingLimits = Field(BookingLimits(), description="Bounds each Booking.")
+    bookings: BookingLimits = Field(BookingLimits(), description="The limits on Bookings.")
     require_test: bool = Field(
         False, description="No node sleeps before it has passed `wattnap devices test`."
     )

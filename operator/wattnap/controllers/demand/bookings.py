@@ -1,12 +1,15 @@
 """Turns Bookings into the core's, and reports on them in their status and on their nodes."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from wattnap.api.base.fields import duration_text, seconds
+from msgspec.structs import asdict
+
+from wattnap.api.base.fields import duration_text, seconds, share
 from wattnap.api.base.status import epoch, timestamp
-from wattnap.api.v1alpha1.booking import BOOKING, BookingSpec
+from wattnap.api.v1alpha1.booking import BOOKING, BookingLimits, BookingSpec
+from wattnap.api.v1alpha1.pool import POOL
 from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.inventory import Inventory, parse
@@ -14,6 +17,7 @@ from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Booked, Plan
 from wattnap.core.model.snapshot import Booking
 from wattnap.core.reasons import Reason, Why
+from wattnap.core.scaleup.bookings import LimitedBooking
 from wattnap.kube.client.node_marks import BOOKING_PREFIX
 from wattnap.kube.client.rest import Json
 from wattnap.kube.types.objects import Custom, Meta
@@ -50,6 +54,7 @@ class BookingsController:
         """For each node, the labels of its bookings and whether each is exclusive, once known."""
         self._context = context
         self._resources = context.cache.custom[BOOKING.name].items
+        self._pools = context.cache.custom[POOL.name].items
         self._entries: dict[str, _Entry] = {}
 
     def contribute(self, inputs: Inputs, now: float) -> None:
@@ -64,17 +69,27 @@ class BookingsController:
             statuses.offer(decision.tasks, BOOKING, booking, status, problem, now)
 
     def _read(self, inventory: Inventory) -> list[Booking]:
-        entries = {}
+        entries, limits = {}, self._namespace_limits(inventory) if self._resources else {}
         for resource in self._resources.values():
             meta = resource.metadata
             entry = self._entries.get(meta.uid)
             if entry is None or entry.resource.metadata.generation != meta.generation:
                 assigned = entry.assigned if entry else tuple(resource.status.get("nodes", ()))
                 entry = _Entry(resource, parse(BookingSpec, resource.spec), assigned)
-            entry.resource, entry.booking = resource, _admit(entry, inventory)
+            entry.resource, entry.booking = resource, _admit(entry, inventory, limits)
             entries[meta.uid] = entry
         self._entries = entries
         return [each.booking for each in entries.values() if isinstance(each.booking, Booking)]
+
+    def _namespace_limits(self, inventory: Inventory) -> dict[str, int]:
+        """Return the most nodes for one namespace, in each pool that sets such a limit."""
+        most = {}
+        for name in inventory.pools.keys() & self._pools.keys():
+            limits = parse(BookingLimits, self._pools[name].spec.get("bookings", {}))
+            if isinstance(limits, BookingLimits) and limits.max_nodes_per_namespace is not None:
+                size = len(inventory.pools[name].nodes)
+                most[name] = int(share(limits.max_nodes_per_namespace, size))
+        return most
 
     def _marks(self, fleet: Fleet, plan: Plan) -> dict[str, dict[str, bool]]:
         marks: dict[str, dict[str, bool]] = {}
@@ -127,7 +142,7 @@ def _is_ready(fleet: Fleet, name: str, label: str) -> bool:
     return view.state.phase is Phase.AWAKE and view.usable and marked
 
 
-def _admit(entry: _Entry, inventory: Inventory) -> Booking | Why:
+def _admit(entry: _Entry, inventory: Inventory, limits: Mapping[str, int]) -> Booking | Why:
     spec, meta = entry.spec, entry.resource.metadata
     if isinstance(spec, Why):
         return spec
@@ -144,6 +159,8 @@ def _admit(entry: _Entry, inventory: Inventory) -> Booking | Why:
     most_nodes, most_seconds = pool.booking_limits
     if size > most_nodes or not most_nodes:
         return Why(Reason.OVER_LIMIT, f"the pool allows a booking at most {most_nodes} nodes")
+    if (limit := limits.get(spec.pool)) is not None and size > limit:
+        return Why(Reason.OVER_LIMIT, f"the pool allows a namespace at most {limit} nodes")
     if seconds(spec.duration) > most_seconds:
         return Why(Reason.OVER_LIMIT, f"the pool allows at most {duration_text(most_seconds)}")
 
@@ -154,7 +171,7 @@ def _admit(entry: _Entry, inventory: Inventory) -> Booking | Why:
     end = max(start + min(seconds(spec.duration), _FURTHEST_START_SECONDS), 0)
     if spec.lease_duration:
         end = min(end, max(epoch(spec.renew_time), created) + seconds(spec.lease_duration))
-    return Booking(
+    booking = Booking(
         meta.key,
         spec.pool,
         start,
@@ -164,3 +181,6 @@ def _admit(entry: _Entry, inventory: Inventory) -> Booking | Why:
         spec.exclusive,
         entry.assigned,
     )
+    if limit is None:
+        return booking
+    return LimitedBooking(**asdict(booking), namespace=meta.namespace, namespace_nodes=limit)

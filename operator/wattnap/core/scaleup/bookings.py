@@ -1,6 +1,9 @@
 """Has the nodes and equipment of each booking ready by its start, and keeps them until its end."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
 
 from wattnap.core.framework.cycle import Cycle
 from wattnap.core.framework.headroom import held_back
@@ -12,6 +15,13 @@ from wattnap.core.scaleup.floors import READIEST_FIRST, wake_rank
 from wattnap.core.scaleup.upcoming_pods import lead_seconds
 
 
+class LimitedBooking(Booking, frozen=True, kw_only=True):
+    """A booking in a pool that limits the nodes which each namespace holds at a time."""
+
+    namespace: str
+    namespace_nodes: int
+
+
 def serve_bookings(cycle: Cycle) -> None:
     """Keep or wake the nodes of each booking that has begun, or is about to."""
     if not cycle.snapshot.bookings:
@@ -19,6 +29,8 @@ def serve_bookings(cycle: Cycle) -> None:
     nodes = {node.name: node for node in cycle.snapshot.nodes}
     due = [each for each in cycle.snapshot.bookings if _is_due(cycle, each, nodes)]
     due.sort(key=lambda each: (each.start, each.key))
+    over = _over_limit(due, nodes)
+    due = [over.get(each.key, each) for each in due]
     # What a booking was given stays its own, even against one that starts earlier.
     holders: dict[str, Booking] = {}
     for booking in due:
@@ -30,6 +42,42 @@ def serve_bookings(cycle: Cycle) -> None:
         why = Why(Reason.BOOKED, f"it is booked by {booking.key}")
         serve = _named if booking.names else _counted
         cycle.plan.booked[booking.key] = serve(cycle, booking, why, nodes, holders)
+    for key, cut in over.items():
+        limit = f"the pool allows a namespace at most {cut.namespace_nodes} nodes at a time"
+        cycle.plan.booked[key] = Booked(cycle.plan.booked[key].names, Why(Reason.OVER_LIMIT, limit))
+
+
+def _over_limit(due: Sequence[Booking], nodes: Mapping[str, NodeView]) -> dict[str, LimitedBooking]:
+    """Return the bookings that their namespace has no room for, cut down to what it has."""
+    limited = [each for each in due if isinstance(each, LimitedBooking)]
+    asked = {each.key: each.count + sum(name in nodes for name in each.names) for each in limited}
+    had = {each.key: sum(name in nodes for name in each.assigned) for each in limited}
+    allowed: Counter[str] = Counter()
+    used: Counter[tuple[str, str]] = Counter()
+    # What is held comes first, so that a booking which grows takes nothing from another.
+    for claims in (had, asked):
+        for each in limited:
+            key, tenant = each.key, (each.pool, each.namespace)
+            wanted = min(claims[key], asked[key]) - allowed[key]
+            more = min(wanted, each.namespace_nodes - used[tenant])
+            allowed[key] += more
+            used[tenant] += more
+    return {
+        each.key: _cut(each, allowed[each.key], nodes)
+        for each in limited
+        if allowed[each.key] < asked[each.key]
+    }
+
+
+def _cut(booking: LimitedBooking, most: int, nodes: Mapping[str, NodeView]) -> LimitedBooking:
+    named = [name for name in booking.names if name in nodes]
+    lost = sorted(named, key=lambda name: name not in booking.assigned)[most:]
+    return replace(
+        booking,
+        count=min(booking.count, most),
+        names=tuple(name for name in booking.names if name not in lost),
+        assigned=tuple(name for name in booking.assigned if name not in lost),
+    )
 
 
 def _is_due(cycle: Cycle, booking: Booking, nodes: Mapping[str, NodeView]) -> bool:
