@@ -389,7 +389,7 @@ class Reason(StrEnum):
     # Why a booking is not ready.
     NOT_STARTED = "NotStarted", "The Booking's start is still to come."
     BOOKING_SHORT = "BookingShort", "The pool cannot supply all that the Booking asks for."
-    OVER_LIMIT = "OverLimit", "The Booking exceeds the pool's bookings.maxNodes or maxDuration."
+    OVER_LIMIT = "OverLimit", "The Booking exceeds one of the limits in the pool's `bookings`."
     EXPIRED = "Expired", "The Booking's duration is over, or its lease was not renewed."
 
     # Why flexible work waits, or does not.
