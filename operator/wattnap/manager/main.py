@@ -11,6 +11,7 @@ from pathlib import Path
 
 import kopf
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from wattnap.controllers.metrics.registry import Metrics
@@ -23,6 +24,7 @@ from wattnap.kube.client.lease import Lease
 from wattnap.kube.client.rest import Client, connect
 from wattnap.manager import kopf_handlers
 from wattnap.manager.loop import Loop
+from wattnap.manager.tls import TlsFiles, for_known_clients, server_context
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class Options:
     extender: bool = False
     observe_only: bool = False
     admission_fence: bool = False
+    tls: TlsFiles | None = None
 
 
 async def run(options: Options) -> None:
@@ -124,18 +127,22 @@ async def _serving(
     async def ready(_: web.Request) -> web.Response:
         return web.Response(status=200 if lease.standing_by or loop.cache.synced else 503)
 
+    def guarded(handler: Handler) -> Handler:
+        return for_known_clients(handler) if options.tls and options.tls.client_ca else handler
+
+    tls = server_context(options.tls) if options.tls else None
     app = web.Application()
     app.router.add_get("/healthz", healthy)
     app.router.add_get("/readyz", ready)
-    app.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
+    app.router.add_get("/metrics", guarded(make_aiohttp_handler(metrics.registry)))
     if options.extender:
-        app.router.add_post(extender.PATH, loop.extender.prioritize)
-        app.router.add_post(extender.FILTER_PATH, loop.extender.filter)
+        app.router.add_post(extender.PATH, guarded(loop.extender.prioritize))
+        app.router.add_post(extender.FILTER_PATH, guarded(loop.extender.filter))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, options.host, options.port).start()
+            await web.TCPSite(runner, options.host, options.port, ssl_context=tls).start()
         except OSError as error:
             raise BadInputError(
                 f"cannot listen on {options.host}:{options.port}: {error}"

@@ -1,6 +1,7 @@
 """A throwaway certificate authority, so that other users of this host cannot enter the lab."""
 
 import ipaddress
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 
-def write_pki(directory: Path) -> None:
-    """Write ca.crt, accounts.key, and server.crt and server.key for 127.0.0.1."""
+def write_pki(directory: Path, names: Iterable[str] = ()) -> None:
+    """Write ca.crt, accounts.key, and server.crt and server.key for 127.0.0.1 and `names`."""
     ca_key, server_key, accounts_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
     issuer, now = x509.Name.from_rfc4514_string("CN=Wattnap lab"), datetime.now(UTC)
 
@@ -35,13 +36,14 @@ def write_pki(directory: Path) -> None:
         return builder.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     signs_certificates = x509.KeyUsage(True, False, False, False, False, True, False, False, False)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    hosts = x509.SubjectAlternativeName([loopback, *map(x509.DNSName, names)])
     # The API server shows the same certificate to etcd, as a client.
     uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
     server = x509.Name.from_rfc4514_string("CN=127.0.0.1")
     files = {
         "ca.crt": certify(issuer, ca_key, x509.BasicConstraints(True, 0), signs_certificates),
-        "server.crt": certify(server, server_key, loopback, uses),
+        "server.crt": certify(server, server_key, hosts, uses),
         "server.key": _pem(server_key),
         "accounts.key": _pem(accounts_key),
     }

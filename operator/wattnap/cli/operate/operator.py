@@ -5,11 +5,13 @@ import logging
 import os
 import socket
 import uuid
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, duration
+from wattnap.errors import BadInputError
 
 
 def command(
@@ -30,6 +32,17 @@ def command(
     extender: Annotated[
         bool, typer.Option(help="Also serve the kube-scheduler extender there.")
     ] = False,
+    tls_cert_file: Annotated[
+        Path | None,
+        typer.Option(help="Serve TLS with this certificate. A renewed one is picked up."),
+    ] = None,
+    tls_key_file: Annotated[Path | None, typer.Option(help="The certificate's key.")] = None,
+    client_ca_file: Annotated[
+        Path | None,
+        typer.Option(
+            help="Serve metrics and the extender only to clients that this CA has signed."
+        ),
+    ] = None,
     observe_only: Annotated[
         bool, typer.Option(help="Observe every pool. Contact no BMC, and write no node or pod.")
     ] = False,
@@ -50,7 +63,13 @@ def command(
 
     from wattnap.drivers.hosts import AllowedHosts
     from wattnap.manager.main import Options, run
+    from wattnap.manager.tls import TlsFiles
 
+    tls = None
+    if tls_cert_file and tls_key_file:
+        tls = TlsFiles(tls_cert_file, tls_key_file, client_ca_file)
+    elif tls_cert_file or tls_key_file or client_ca_file:
+        raise BadInputError("TLS needs both --tls-cert-file and --tls-key-file")
     handler = logging.StreamHandler()
     formatter = JsonFormatter if output is Output.JSON else logging.Formatter
     handler.setFormatter(formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -69,5 +88,6 @@ def command(
         extender=extender,
         observe_only=observe_only,
         admission_fence=admission_fence,
+        tls=tls,
     )
     asyncio.run(run(options))
