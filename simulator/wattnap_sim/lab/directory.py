@@ -33,6 +33,10 @@ class LabRequest(msgspec.Struct):
     values: dict[str, Any]
     owner: Process
     outlives_owner: bool
+    chart: str = ""
+    """The folder of the chart to install, in place of this release's."""
+    images: dict[str, str] = {}
+    """The PYTHONPATH that stands for an image. Any other image runs this release's code."""
 
 
 class LabAccess(msgspec.Struct):
@@ -114,6 +118,10 @@ class LabDirectory:
             process.wait(_STOP_SECONDS)
         shutil.rmtree(self.private, ignore_errors=True)
         return was_running
+
+    def read_request(self) -> LabRequest:
+        """Return the settings that the lab was started with."""
+        return msgspec.json.decode(self.request.read_bytes(), type=LabRequest)
 
     def tls(self) -> ssl.SSLContext:
         """Return a TLS context that trusts the lab's certificate authority."""

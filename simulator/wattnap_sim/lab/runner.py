@@ -1,18 +1,22 @@
 """Runs the chart's own pods as local processes that live and die with the pod.
 
 Only this Python's `wattnap` and the lab's `kube-scheduler` are ever run, with the pod's arguments,
-environment and ServiceAccount. Volumes, limits and liveness probes are not applied.
+environment and ServiceAccount. Its Secrets are copied to files once. Other volumes, limits and
+liveness probes are not applied.
 The SDK's Dask workers are left to `dask_worker`.
 """
 
 import asyncio
+import base64
 import contextlib
 import os
 import re
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 import aiohttp
 
@@ -86,7 +90,9 @@ class PodRunner:
         role = "simulator" if arguments[:2] == ["lab", "attach"] else "".join(arguments[:1])
         role = re.sub(r"\W", "", role) if program == "wattnap" else "scheduler"
         name, port = f"pod-{role}-{pod['metadata']['name']}", free_port()
-        kubeconfig, url = self._directory.private / f"{name}.conf", f"http://127.0.0.1:{port}"
+        probe = container.get("readinessProbe", {})
+        url = f"{probe.get('httpGet', {}).get('scheme', 'HTTP').lower()}://127.0.0.1:{port}"
+        kubeconfig = self._directory.private / f"{name}.conf"
         self._directory.write_kubeconfig(kubeconfig, self._client.server, token, NAMESPACE)
 
         env = _inherited()
@@ -100,15 +106,40 @@ class PodRunner:
             "WATTNAP_ADVERTISE_URL": url,
         }
         arguments = [re.sub(r"\$\((\w+)\)", lambda m: env.get(m[1], m[0]), a) for a in arguments]
-        probe = container.get("readinessProbe", {})
+        relocate = await self._mount_secrets(pod, self._directory.private / f"{name}.volumes")
         if program == "wattnap":
-            return _Launch(
-                name, role, [sys.executable, "-m", "wattnap", *arguments], env, url, probe
-            )
+            if source := self._directory.read_request().images.get(container["image"]):
+                env["PYTHONPATH"] = source
+            command = [sys.executable, "-m", "wattnap", *map(relocate, arguments)]
+            return _Launch(name, role, command, env, url, probe)
         command, service = await scheduler_commands(
-            self._directory, self._client, pod, kubeconfig, port
+            self._directory, self._client, pod, kubeconfig, port, relocate
         )
-        return _Launch(name, role, command, env, f"https://127.0.0.1:{port}", probe, service)
+        return _Launch(name, role, command, env, url, probe, service)
+
+    async def _mount_secrets(self, pod: Json, root: Path) -> Callable[[str], str]:
+        """Write the pod's Secrets under `root`. Returns what points the paths in a text there."""
+        sources = {each["name"]: each.get("secret") for each in pod["spec"].get("volumes", ())}
+        folders = {}
+        for mount in pod["spec"]["containers"][0].get("volumeMounts", ()):
+            if not (source := sources.get(mount["name"])):
+                continue
+            folder = folders[mount["mountPath"]] = root / mount["name"]
+            folder.mkdir(parents=True, exist_ok=True)
+            path = f"/api/v1/namespaces/{NAMESPACE}/secrets/{source['secretName']}"
+            try:
+                data = (await self._client.get(path))["data"]
+                for item in source["items"]:
+                    (folder / item["path"]).write_bytes(base64.b64decode(data[item["key"]]))
+            except (ApiError, KeyError) as error:
+                raise ValueError(f"its volume {mount['name']} cannot be made: {error}") from error
+
+        def relocate(text: str) -> str:
+            for mount_path, folder in folders.items():
+                text = text.replace(f"{mount_path}/", f"{folder}/")
+            return text
+
+        return relocate
 
     async def _fetch(self, handle: PodHandle) -> tuple[Json, str]:
         """Return the whole pod, and a token for its ServiceAccount."""

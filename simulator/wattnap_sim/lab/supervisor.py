@@ -19,7 +19,7 @@ from wattnap.assets import asset_dir
 from wattnap.errors import WattnapError
 from wattnap.kube.client.rest import Client
 from wattnap_sim.lab.control_plane import ControlPlane, wait_for
-from wattnap_sim.lab.directory import NAMESPACE, RELEASE, LabAccess, LabDirectory, LabRequest
+from wattnap_sim.lab.directory import NAMESPACE, RELEASE, LabAccess, LabDirectory
 from wattnap_sim.lab.hardware.server import serve
 from wattnap_sim.lab.hardware.spec import CONTROL_PLANE, MachineSpec
 from wattnap_sim.lab.nodes import inventory
@@ -45,7 +45,7 @@ class Supervisor:
 
     def __init__(self, directory: LabDirectory) -> None:
         self._directory = directory
-        self._request = msgspec.json.decode(directory.request.read_bytes(), type=LabRequest)
+        self._request = directory.read_request()
         self._tools = Path(self._request.tools)
         self._step = ""
         self._ready = False
@@ -112,7 +112,10 @@ class Supervisor:
         Path("lab-values.json").write_text(json.dumps(ours))
         Path("values.json").write_text(json.dumps(self._request.values))
         command: list[str | Path] = [self._directory.bin / "helm", "install", RELEASE]
-        command += [asset_dir("charts") / "wattnap", f"--namespace={NAMESPACE}"]
+        command += [
+            self._request.chart or asset_dir("charts") / "wattnap",
+            f"--namespace={NAMESPACE}",
+        ]
         command += ["--values=lab-values.json", "--values=values.json"]
         processes = self._directory.processes
         async with processes.run("helm", command) as helm:
