@@ -21,6 +21,26 @@ observeOnly: false
 admission:
   # Refuses every new pod for a node whose shutdown is under way, whatever the pod tolerates.
   fence: true
+  # Whoever makes a resource name a Secret, or changes where it is sent, must be allowed to get it.
+  secrets: true
+
+# For the metrics and the extender. Both are Secrets in the release's namespace, with the keys
+# tls.crt, tls.key and ca.crt.
+tls:
+  # Turns TLS on. The certificate must name the Services wattnap-metrics and wattnap-extender.
+  secretName: ""
+  # Admits only clients that its ca.crt has signed. The ServiceMonitor and the scheduler show its
+  # certificate.
+  clientSecretName: ""
+
+# A NetworkPolicy for the operator's pods.
+networkPolicy:
+  enabled: false
+  # The peers that may reach its port, besides the chart's scheduler.
+  #   from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+  from: []
+  # Egress rules. With any, they must also allow DNS, the API server and the allowed hosts.
+  egress: []
 
 uninstall:
   # How long `helm uninstall` gives the machines to come back. Keep it below Helm's --timeout.

@@ -93,25 +93,42 @@ volumeMounts:
     mountPath: /tmp
 {{- end }}
 
-{{/* The port and probes of a container that serves HTTP. */}}
+{{/* The port and probes of a container that serves HTTP. Takes whether it does so over TLS. */}}
 {{- define "wattnap.server" -}}
+{{- $scheme := ternary ", scheme: HTTPS" "" . -}}
 ports:
   - name: http
     containerPort: 8080
 startupProbe:
-  httpGet: {path: /healthz, port: http}
+  httpGet: {path: /healthz, port: http{{ $scheme }}}
   periodSeconds: 2
   timeoutSeconds: 5
   failureThreshold: 60
 livenessProbe:
-  httpGet: {path: /healthz, port: http}
+  httpGet: {path: /healthz, port: http{{ $scheme }}}
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 6
 readinessProbe:
-  httpGet: {path: /readyz, port: http}
+  httpGet: {path: /readyz, port: http{{ $scheme }}}
   periodSeconds: 5
   timeoutSeconds: 5
+{{- end }}
+
+{{/*
+A volume with some keys of a Secret, and its mount at /etc/wattnap-NAME. Takes (list POD CONTAINER
+NAME SECRET KEYS), and adds them to those two unless SECRET is empty.
+*/}}
+{{- define "wattnap.mountSecret" -}}
+{{- $pod := index . 0 }}{{ $container := index . 1 }}{{ $name := index . 2 }}
+{{- if index . 3 }}
+{{- $items := list }}
+{{- range index . 4 }}{{ $items = append $items (dict "key" . "path" .) }}{{ end }}
+{{- $volume := dict "name" $name "secret" (dict "secretName" (index . 3) "items" $items) }}
+{{- $mount := dict "name" $name "mountPath" (print "/etc/wattnap-" $name) "readOnly" true }}
+{{- $_ := set $pod "volumes" (append $pod.volumes $volume) }}
+{{- $_ := set $container "volumeMounts" (append $container.volumeMounts $mount) }}
+{{- end }}
 {{- end }}
 
 {{- define "wattnap.serverEnv" -}}

@@ -17,6 +17,19 @@ spec:
       {{- include "wattnap.selector" (list . "operator") | nindent 6 }}
   endpoints:
     - port: metrics
+      {{- $tls := .Values.tls | default dict }}
+      {{- if $tls.secretName }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ $name }}-metrics.{{ .Release.Namespace }}.svc
+        ca:
+          secret: {name: {{ quote $tls.secretName }}, key: ca.crt}
+        {{- with $tls.clientSecretName }}
+        cert:
+          secret: {name: {{ quote . }}, key: tls.crt}
+        keySecret: {name: {{ quote . }}, key: tls.key}
+        {{- end }}
+      {{- end }}
 {{- end }}
 {{- range $value, $file := dict "alerts" "alerts" "sleeperAlerts" "sleepers" }}
 {{- if get $monitoring $value }}

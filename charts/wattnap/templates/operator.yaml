@@ -1,3 +1,11 @@
+{{- $tls := .Values.tls | default dict }}
+{{- if and $tls.clientSecretName (not $tls.secretName) }}
+{{- fail "tls.clientSecretName needs tls.secretName" }}
+{{- end }}
+{{- $pod := include "wattnap.pod" . | fromYaml }}
+{{- $container := include "wattnap.container" . | fromYaml }}
+{{- include "wattnap.mountSecret" (list $pod $container "server" $tls.secretName (list "tls.crt" "tls.key")) }}
+{{- include "wattnap.mountSecret" (list $pod $container "client" $tls.clientSecretName (list "ca.crt")) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -25,7 +33,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "wattnap.name" . }}
-      {{- include "wattnap.pod" . | nindent 6 }}
+      {{- toYaml $pod | nindent 6 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
@@ -40,7 +48,7 @@ spec:
               {{- include "wattnap.selector" (list . "operator") | nindent 14 }}
       containers:
         - name: operator
-          {{- include "wattnap.container" . | nindent 10 }}
+          {{- toYaml $container | nindent 10 }}
           args:
             - operator
             - --poll-interval={{ .Values.pollInterval }}
@@ -52,6 +60,13 @@ spec:
             {{- end }}
             {{- if .Values.scheduler.enabled }}
             - --extender
+            {{- end }}
+            {{- if $tls.secretName }}
+            - --tls-cert-file=/etc/wattnap-server/tls.crt
+            - --tls-key-file=/etc/wattnap-server/tls.key
+            {{- end }}
+            {{- if $tls.clientSecretName }}
+            - --client-ca-file=/etc/wattnap-client/ca.crt
             {{- end }}
             {{- range .Values.allowedHosts }}
             - {{ print "--allow-host=" . | quote }}
@@ -70,7 +85,7 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
             {{- include "wattnap.serverEnv" . | nindent 12 }}
-          {{- include "wattnap.server" . | nindent 10 }}
+          {{- include "wattnap.server" (not (empty $tls.secretName)) | nindent 10 }}
           resources:
             {{- toYaml (.Values.resources | default dict) | nindent 12 }}
 ---
@@ -84,6 +99,9 @@ metadata:
   annotations:
     prometheus.io/scrape: "true"
     prometheus.io/port: "8080"
+    {{- if $tls.secretName }}
+    prometheus.io/scheme: https
+    {{- end }}
 spec:
   selector:
     {{- include "wattnap.selector" (list . "operator") | nindent 4 }}

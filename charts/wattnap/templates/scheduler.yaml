@@ -10,8 +10,20 @@ percentageOfNodesToScore: 100
 profiles:
   - schedulerName: wattnap-scheduler
 {{- if .Values.scheduler.extender }}
+{{- $tls := .Values.tls | default dict }}
+{{- $host := printf "%s-extender.%s.svc" (include "wattnap.name" .) .Release.Namespace }}
 extenders:
-  - urlPrefix: http://{{ include "wattnap.name" . }}-extender.{{ .Release.Namespace }}.svc:8080/extender
+  - urlPrefix: http{{ if $tls.secretName }}s{{ end }}://{{ $host }}:8080/extender
+    {{- if $tls.secretName }}
+    enableHTTPS: true
+    tlsConfig:
+      serverName: {{ $host }}
+      caFile: /etc/wattnap-server/ca.crt
+      {{- if $tls.clientSecretName }}
+      certFile: /etc/wattnap-client/tls.crt
+      keyFile: /etc/wattnap-client/tls.key
+      {{- end }}
+    {{- end }}
     {{- if dig "waitForData" true .Values.scheduler }}
     filterVerb: filter
     {{- end }}
@@ -40,6 +52,13 @@ extenders:
 {{- $roles := include "wattnap.schedulerRoles" . | fromYamlArray }}
 {{- $pod := include "wattnap.pod" . | fromYaml }}
 {{- $_ := set $pod "volumes" (list (dict "name" "config" "configMap" (dict "name" $name))) }}
+{{- $container := pick (include "wattnap.container" . | fromYaml) "securityContext" }}
+{{- $_ := set $container "volumeMounts" (list (dict "name" "config" "mountPath" "/etc/wattnap" "readOnly" true)) }}
+{{- if .Values.scheduler.extender }}
+{{- $tls := .Values.tls | default dict }}
+{{- include "wattnap.mountSecret" (list $pod $container "server" $tls.secretName (list "ca.crt")) }}
+{{- include "wattnap.mountSecret" (list $pod $container "client" $tls.clientSecretName (list "tls.crt" "tls.key")) }}
+{{- end }}
 {{ include "wattnap.account" (dict "root" . "component" "scheduler" "name" $name "roles" $roles) }}
 {{- range list "kube-scheduler" "volume-scheduler" }}
 ---
@@ -115,11 +134,7 @@ spec:
             - --config=/etc/wattnap/config.yaml
             # Only the probes call it, so it needs no right to read kube-system's client CAs.
             - --authentication-skip-lookup
-          {{- pick (include "wattnap.container" . | fromYaml) "securityContext" | toYaml | nindent 10 }}
-          volumeMounts:
-            - name: config
-              mountPath: /etc/wattnap
-              readOnly: true
+          {{- toYaml $container | nindent 10 }}
           {{- range list "livenessProbe" "readinessProbe" }}
           {{ . }}:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}

@@ -33,7 +33,7 @@ spec:
             {{- include "wattnap.serverEnv" . | nindent 12 }}
             - name: WATTNAP_ADVERTISE_URL
               value: http://{{ include "wattnap.simulatorHost" . }}:8080
-          {{- include "wattnap.server" . | nindent 10 }}
+          {{- include "wattnap.server" false | nindent 10 }}
           resources:
             {{- toYaml (.Values.simulator.resources | default dict) | nindent 12 }}
 ---
