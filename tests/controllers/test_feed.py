@@ -57,3 +57,10 @@ def test_a_weekly_tariff_never_runs_out_and_is_not_rebuilt_at_each_look():
     assert flat.signal(NOW) is flat.signal(NOW + 60)
     status = flat.status(NOW + 400 * 86400)
     assert (status["value"], status["nextChange"], status["knownUntil"]) == (3, None, None)
+
+
+def test_an_answer_that_would_overflow_the_bills_is_a_failed_refresh():
+    polled = feed(http=HTTP)
+    polled.take(hours(0, 3), NOW)
+    polled.take(hours(0, 1e308), NOW)
+    assert (polled.signal(NOW).values, polled.problem(NOW).reason) == ((3,), Reason.REFRESH_FAILED)

@@ -14,18 +14,23 @@ _DURATION = f"^(0|({_DURATION_PART})+)$"
 _PERCENT = "^(100|[1-9]?[0-9])%$"
 _NAME = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 _MAX_COUNT = 1_000_000
+LONGEST_SECONDS = 10**12
 
 
 def seconds(duration: str) -> float:
-    """Parse a duration written as in Go, with `d` for days, or raise ValueError."""
+    """Parse a duration written as in Go, with `d` for days, or raise ValueError.
+
+    One that is longer than all dates together counts as LONGEST_SECONDS, and so stays finite.
+    """
     if not re.fullmatch(_DURATION, duration):
         raise ValueError(f"{duration!r} is not a duration such as 90s, 1h30m or 7d")
-    return float(sum(float(n) * _UNIT_SECONDS[u] for n, u in re.findall(_DURATION_PART, duration)))
+    parts = re.findall(_DURATION_PART, duration)
+    return float(min(sum(float(n) * _UNIT_SECONDS[unit] for n, unit in parts), LONGEST_SECONDS))
 
 
 def duration_text(length_seconds: float) -> str:
     """Write a duration to the nearest second, in the form that `seconds` reads."""
-    left, text = round(length_seconds), ""
+    left, text = round(min(length_seconds, LONGEST_SECONDS)), ""
     for unit in "dhms":
         whole, left = divmod(left, int(_UNIT_SECONDS[unit]))
         text += f"{whole}{unit}" if whole else ""

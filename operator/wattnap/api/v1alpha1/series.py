@@ -15,6 +15,8 @@ from wattnap.core.energy.signal import Piece
 
 MAX_RUNS = 5000
 MAX_VALUES = 200_000
+EARLIEST = -62_135_596_800
+"""The start of the year 1 in UTC, before which no date can be written."""
 _LATEST = 253_402_000_000  # Late in the year 9999, beyond which no date can be written.
 _INSTANT = (
     r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$"
@@ -54,7 +56,9 @@ def _check_apart(runs: list[Run]) -> list[Run]:
     for ((_, end), first), ((start, _), second) in pairwise(spans):
         if start < end:
             raise ValueError(f"[{first}] and [{second}] overlap at {runs[second].start}")
-    for (_, end), index in spans:
+    for (start, end), index in spans:
+        if start < EARLIEST:
+            raise ValueError(f"[{index}] starts before the year 1")
         if end > _LATEST:
             raise ValueError(f"[{index}] ends after the year 9999")
     return runs

@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from wattnap.api.base.fields import seconds
 from wattnap.api.base.status import epoch, timestamp
 from wattnap.api.v1alpha1.schedule import Kept, ScheduleSpec, to_signal
-from wattnap.api.v1alpha1.series import pieces_of, runs_of
+from wattnap.api.v1alpha1.series import EARLIEST, pieces_of, runs_of
 from wattnap.controllers.schedules.sources import Batch
 from wattnap.core.energy.extrapolation import HISTORY_DAYS
 from wattnap.core.energy.signal import Piece, Signal, SignalKind
@@ -30,6 +30,7 @@ _KEPT_AHEAD_SECONDS = 15 * _DAY
 _WEEKLY_AHEAD_SECONDS = 63 * _DAY
 _MAX_KEPT = 2000
 _MAX_NOTES = 10
+_LARGEST_VALUE = 1e18
 _KEPT_VERSION = 1
 _INLET_SECONDS = 2
 _FIRST_RETRY_SECONDS = 15
@@ -51,17 +52,18 @@ class Feed:
         self._day = math.nan
         self._kept: Json | None = None
         self._digest = _digest(spec) if self.polled else ""
-        self._signal = to_signal(spec, -math.inf, math.inf) if spec.series else self._polled()
+        self._signal = self._polled(())
+        if spec.series:
+            self._signal = _bounded(to_signal(spec, -math.inf, math.inf))
         self._resume(status)
 
     def signal(self, now: float) -> Signal:
         """Return the schedule's signal, which is the same object until its values change."""
         if (day := now // _DAY * _DAY) != self._day:
-            self._day = day
             if self.spec.weekly:
-                self._signal = to_signal(
-                    self.spec, day - _PAST_SECONDS, day + _WEEKLY_AHEAD_SECONDS
-                )
+                span = day - _PAST_SECONDS, day + _WEEKLY_AHEAD_SECONDS
+                self._signal = _bounded(to_signal(self.spec, *span))
+            self._day = day
             self._kept = self._to_keep(now)
         return self._signal
 
@@ -74,9 +76,9 @@ class Feed:
             return Why(self._failure.reason, f"{self._failure.message}; {outcome}")
         if known:
             return None
-        if resumes := timestamp(signal.next_change(now), "seconds"):
+        if resumes := _written(signal.next_change(now)):
             return Why(Reason.NO_VALUE, f"it has no value until {resumes}")
-        if signal.ends:
+        if signal.ends and signal.ends[-1] <= now:
             return Why(Reason.NO_VALUE, f"its values ended at {_written(signal.ends[-1])}")
         return Why(Reason.NO_VALUE, "it has no values" + ("" if self.tried else " yet"))
 
@@ -130,18 +132,22 @@ class Feed:
         if self.spec.http:
             # Many providers serve only from now on, but a percentile needs the whole day.
             pieces = overlay(pieces, [old for old in self._pieces if old[1] > now - _PAST_SECONDS])
-        self._failure, self._notes, self._refreshed_at = None, result.notes, now
-        self._hold(pieces)
+        try:
+            self._hold(pieces)
+        except ValueError as error:
+            self._failure = Why(Reason.REFRESH_FAILED, str(error))
+        else:
+            self._failure, self._notes, self._refreshed_at = None, result.notes, now
 
     def _hold(self, pieces: Sequence[Piece]) -> None:
         if pieces != self._pieces:
+            self._signal = _bounded(self._polled(pieces))
             self._pieces, self._day = pieces, math.nan
-            self._signal = self._polled()
 
-    def _polled(self) -> Signal:
+    def _polled(self, pieces: Sequence[Piece]) -> Signal:
         spec = self.spec
         kind = SignalKind(spec.type)
-        return Signal.of(kind, spec.unit, self._pieces, spec.zone, sampled=spec.sampled)
+        return Signal.of(kind, spec.unit, pieces, spec.zone, sampled=spec.sampled)
 
     def _to_keep(self, now: float) -> Json | None:
         start, end = self._day - _PAST_SECONDS, self._day + _KEPT_AHEAD_SECONDS
@@ -163,9 +169,16 @@ class Feed:
             self._hold(())
 
 
+def _bounded(signal: Signal) -> Signal:
+    """Refuse values that would overflow the running totals of every pool that they price."""
+    if any(abs(value) > _LARGEST_VALUE for value in signal.values):
+        raise ValueError(f"it has a value beyond {_LARGEST_VALUE:g}")
+    return signal
+
+
 def _written(time: float) -> str | None:
     # A very long staleAfter can end beyond the last year that a date can have.
-    return timestamp(time, "seconds") if time < 2.5e11 else None
+    return timestamp(time, "seconds") if EARLIEST <= time < 2.5e11 else None
 
 
 def _digest(spec: ScheduleSpec) -> str:

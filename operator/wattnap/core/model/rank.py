@@ -59,7 +59,7 @@ def worst_first(node: NodeView, placement: Placement) -> Rank:
 @lru_cache(maxsize=16384)
 def steps(cost: float) -> int:
     """Return a cost on a logarithmic scale of whole steps, so that near costs compare equal."""
-    return round(math.log(max(cost, 1e-18)) / _STEP)
+    return round(math.log(min(max(cost, 1e-18), 1e300)) / _STEP)
 
 
 def cpus(node: NodeView) -> float:
@@ -76,7 +76,7 @@ def _energy(node: NodeView, always_on: bool = False) -> Rank:
     watts = profile.busy_watts - (profile.idle_watts if awake_anyway else profile.off_watts)
     watts += node.shared_watts
     if profile.speed:
-        return Evidence.OWN, steps(watts / (profile.speed * cpus(node))), node.rack
+        return Evidence.OWN, steps(watts / profile.speed / cpus(node)), node.rack
     if profile.joules_per_task:
         return (
             Evidence.SUBSTITUTE,

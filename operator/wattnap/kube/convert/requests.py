@@ -1,6 +1,5 @@
 """Counts a pod's resource requests as kube-scheduler does."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,14 +7,20 @@ from functools import lru_cache
 from wattnap.core.model.constraints import Requests
 from wattnap.kube.types.objects import Resources
 from wattnap.kube.types.pods import PodSpec, PodStatus
+from wattnap.kube.types.quantity import LARGEST, units
 
 
 @lru_cache(maxsize=8192)
 def amount(resource: str, quantity: str) -> int:
     """Parse a quantity into millicores for CPU and whole units otherwise, rounding up."""
-    from kubernetes.utils import parse_quantity
+    return units(quantity, 1000 if resource == "cpu" else 1)
 
-    return int(math.ceil(parse_quantity(quantity) * (1000 if resource == "cpu" else 1)))  # noqa: RUF046
+
+def check_countable(requests: Requests) -> None:
+    """Raise ValueError for a request that overflows in kube-scheduler, so that no fit is known."""
+    for resource, count in requests:
+        if count >= LARGEST:
+            raise ValueError(f"it requests more {resource} than Kubernetes can count")
 
 
 def amounts(quantities: Mapping[str, str]) -> Counter[str]:

@@ -22,7 +22,10 @@ _MACROS = {
 }
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3}
-_AMOUNT = re.compile(r"(\d+\.?\d*|\.\d+)(h|ms|m|s)")
+_AMOUNT = re.compile(r"(?<![\d.])(\d++\.?\d*+|\.\d++)(h|ms|m|s)")
+_LONGEST_TEXT = 1000
+"""More than it takes to list every value of every field. The API server sets no limit."""
+_LONGEST_PERIOD = 2**63 / 1e9
 
 
 def next_time(schedule: str, zone: str | None, after: float, anchor: float = 0) -> float:
@@ -30,14 +33,17 @@ def next_time(schedule: str, zone: str | None, after: float, anchor: float = 0) 
 
     Raises ValueError for a schedule or a zone that it cannot read.
     """
+    if len(schedule) > _LONGEST_TEXT:
+        raise ValueError(f"its schedule is longer than {_LONGEST_TEXT} characters")
     if schedule.startswith(("TZ=", "CRON_TZ=")):
         # New CronJobs may not have this prefix, but old ones keep it.
         prefix, _, schedule = schedule.partition(" ")
         zone = prefix.partition("=")[2]
     schedule = schedule.strip()
     if schedule.startswith("@every "):
-        amounts = _AMOUNT.findall(schedule)
-        period = max(1, int(sum(float(number) * _UNIT_SECONDS[unit] for number, unit in amounts)))
+        amounts = [] if "-" in schedule else _AMOUNT.findall(schedule)
+        length = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in amounts)
+        period = max(1, int(min(length, _LONGEST_PERIOD)))
         return anchor + period * max(1, (after - anchor) // period + 1)
     fields = _MACROS.get(schedule, schedule).split()
     if len(fields) != len(_RANGES):
