@@ -4,10 +4,12 @@ Only `on.event` handlers are used, as kopf's others write finalizers and annotat
 read the cache instead, because kopf misses deletions that happen while its watch is down.
 """
 
+import asyncio
 import logging
 import time
-from typing import Any
+from typing import Any, cast
 
+import aiohttp
 import kopf
 
 from wattnap.api.base.fields import duration_text
@@ -20,6 +22,7 @@ from wattnap.api.v1alpha1.profile import PROFILE, ProfileSpec
 from wattnap.controllers.state.inventory import parse
 from wattnap.core.reasons import Why
 from wattnap.kube.client.rest import Client
+from wattnap.manager.kopf_session import PatientSession
 from wattnap.manager.loop import Loop
 
 
@@ -42,7 +45,11 @@ def registry(client: Client, loop: Loop) -> kopf.OperatorRegistry:
 
     @kopf.on.login(registry=handlers)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
-        return kopf.AiohttpSession(server=client.server, aiohttp_session=client.session)
+        # kopf looks for its kinds only once, right after this, and ignores any that are missing.
+        while not all(loop.cache.custom[kind.name].served for kind in (POOL, POLICY, PROFILE)):
+            await asyncio.sleep(0.1)
+        session = cast(aiohttp.ClientSession, PatientSession(client.session))
+        return kopf.AiohttpSession(server=client.server, aiohttp_session=session)
 
     @kopf.on.event(GROUP, VERSION, POOL.plural, registry=handlers)
     @kopf.on.event(GROUP, VERSION, POLICY.plural, registry=handlers)
