@@ -55,6 +55,8 @@ CASES = {
         [FENCED, phase("Failed"), not_ready("PowerDevice", "BootTimeout")],
         {"DeviceFailed a"},
     ),
+    "a bad object": (['wattnap_objects_set_aside{kind="Pod"} 1'], {"ObjectSetAside"}),
+    "no bad object": (['wattnap_objects_set_aside{kind="Pod"} 0'], set()),
     "a first wake": ([FENCED, phase("Waking")], {NODE}),
     "a DaemonSet's pod on a sleeper": ([*PODS, *agent(1, 1, 1)], {NODE, DAEMON_SET}),
     "and one on a dead node": ([*PODS, DEAD, *agent(0, 0, 2)], {NODE}),

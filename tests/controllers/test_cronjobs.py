@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from wattnap.controllers.demand.cronjobs import GRACE_SECONDS, CronJobs
+from wattnap.kube.client.set_aside import SetAside
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.pod_views import pod_view
 from wattnap.kube.types.cron import next_time
@@ -60,7 +61,7 @@ def cron_job(job=None, active=(), **spec):
 
 
 def following(cron):
-    crons = CronJobs(lambda pod: pod_view(pod, Storage()))
+    crons = CronJobs(lambda pod: pod_view(pod, Storage()), SetAside("CronJob"))
     crons.on_cron_job(None, cron)
     return crons
 

@@ -12,6 +12,7 @@ from wattnap.controllers.metrics.resources import StatusMetrics
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.profile import Power
 from wattnap.core.reasons import Reason
+from wattnap.kube.client.set_aside import SetAside
 from wattnap.kube.types.objects import Custom, Meta
 
 SPEC = {"blocks": [{"name": "x", "nodes": ["a", "b"]}]}
@@ -33,7 +34,9 @@ def datasets(spec=SPEC, *, generation=1, ready="True", phase=Phase.AWAKE, power=
     return DataController(
         SimpleNamespace(
             client=SimpleNamespace(request=request, get=get),
-            cache=SimpleNamespace(custom={"Dataset": SimpleNamespace(items=items)}),
+            cache=SimpleNamespace(
+                custom={"Dataset": SimpleNamespace(items=items, aside=SetAside("Dataset"))}
+            ),
             fleet=SimpleNamespace(
                 views={name: node(name) for name in "ab"}, device_of={"b": device}.get
             ),
@@ -62,7 +65,9 @@ def test_the_metrics_mirror_the_status():
     status = {"blocks": 3, "awakeBlocks": 2, "shortBlocks": 1}
     custom["Dataset"].items["d"] = Custom(Meta("d"), SPEC, status)
     samples = (
-        s for m in StatusMetrics(SimpleNamespace(custom=custom)).collect() for s in m.samples
+        s
+        for m in StatusMetrics(SimpleNamespace(custom=custom, watches=[])).collect()
+        for s in m.samples
     )
     assert {s.labels["state"]: s.value for s in samples} == {"all": 3, "awake": 2, "short": 1}
 

@@ -54,6 +54,15 @@ groups:
         annotations:
           summary: Wattnap may be unable to switch a machine.
           description: "The device {{ $labels.device }} reports {{ $labels.reason }}."
+      - alert: WattnapObjectSetAside
+        expr: max by (cluster, kind) (wattnap_objects_set_aside) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Wattnap cannot work with some objects, and keeps awake the nodes that they touch.
+          description: >-
+            {{ $value }} of the kind {{ $labels.kind }} are set aside.
+            `kubectl get events --all-namespaces --field-selector reason=SetAside` names them.
       - alert: WattnapPodsUnserved
         # Pods that a rule holds back wait by design.
         expr: max by (cluster, reason) (wattnap_unserved_pods{reason!="RuleCap"}) > 0

@@ -285,6 +285,17 @@ class Reason(StrEnum):
         "Create the Secret, with the keys that the driver needs.",
     )
     INVALID_SPEC = "InvalidSpec", "The resource's spec is invalid. The message names the field."
+    SET_ASIDE = (
+        "SetAside",
+        "Wattnap cannot work with the object that the message names, and keeps awake the nodes "
+        "that it touches.",
+        "Correct or delete that object. If it looks right, report the message as a bug.",
+    )
+    CRD_MISSING = (
+        "CRDMissing",
+        "One of Wattnap's CRDs is not installed, so no node goes to sleep.",
+        "Apply the CRDs again, or finish the uninstall with `wattnap retire`.",
+    )
     POOL_CONFLICT = (
         "PoolConflict",
         "Two pools select the node.",

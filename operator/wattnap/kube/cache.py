@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, overload
 
 from msgspec.structs import replace
@@ -10,20 +10,28 @@ from msgspec.structs import replace
 from wattnap.api.v1alpha1.kinds import KINDS
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.core.model.snapshot import PodView
+from wattnap.core.reasons import Why
+from wattnap.kube.blockers.reach import Reach, reach_of
+from wattnap.kube.blockers.registry import is_daemon
+from wattnap.kube.client.decoding import Unreadable
 from wattnap.kube.client.node_marks import NODES, RANK, UNCOUNTED
 from wattnap.kube.client.rest import ApiError, Client
+from wattnap.kube.client.set_aside import BadObject
 from wattnap.kube.client.watch import Watch
+from wattnap.kube.convert.requests import check_countable
 from wattnap.kube.fit_inputs import FitInputs
-from wattnap.kube.pod_views import daemon_view, pod_view
+from wattnap.kube.pod_views import daemon_view, pod_view, stand_in_view
 from wattnap.kube.types.interning import Siblings
 from wattnap.kube.types.jobs import CRON_JOBS, JOBS, CronJob, Job
 from wattnap.kube.types.objects import Custom, Node, Object
-from wattnap.kube.types.pods import PODS, UNFINISHED, DaemonSet, Pod
+from wattnap.kube.types.pods import PODS, UNFINISHED, DaemonSet, Pod, PodSpec
 
 T = TypeVar("T", bound=Object)
 J = TypeVar("J", Job, CronJob)
 PodHandler = Callable[[Pod | None, Pod | None, PodView | None], None]
 """Takes the old pod, the new pod and the new pod's view."""
+
+_CONVERTING = "converting it"
 
 
 def _same_metadata(old: Object, new: Object) -> bool:
@@ -33,6 +41,14 @@ def _same_metadata(old: Object, new: Object) -> bool:
 def _is_heartbeat(old: Node, new: Node) -> bool:
     """Whether nothing that Wattnap reads has changed."""
     return _same_metadata(old, new) and (old.spec, old.status) == (new.spec, new.status)
+
+
+class _BarePod(Pod):
+    """Stands for a pod that cannot be decoded, so that its node does not seem empty."""
+
+
+def _bare_pod(pod: Unreadable) -> Pod:
+    return _BarePod(pod.metadata, PodSpec(node_name=pod.node))
 
 
 class Cache:
@@ -67,10 +83,15 @@ class Cache:
             {"fieldSelector": UNFINISHED},
             large=True,
             shrink=Siblings().share,
+            stand_in=_bare_pod,
         )
         self.custom = {
             name: Watch(
-                client, kind.path(), Custom, self._on_pool if kind is POOL else self._on_custom
+                client,
+                kind.path(),
+                Custom,
+                self._on_pool if kind is POOL else self._on_custom,
+                optional=True,
             )
             for name, kind in KINDS.items()
         }
@@ -81,7 +102,12 @@ class Cache:
         self.storage, self.drivers = self._fit.storage, self._fit.drivers
         self.watches.append(self.pods)
         self.jobs = Watch(client, JOBS, Job, self._on_job)
-        self.watches += [self.jobs, Watch(client, CRON_JOBS, CronJob, self._on_cron_job)]
+        self.cron_jobs = Watch(client, CRON_JOBS, CronJob, self._on_cron_job)
+        self.watches += [self.jobs, self.cron_jobs]
+        for watch in self.watches:
+            watch.aside.on_change = on_change
+        for name, watch in self.custom.items():
+            watch.aside.kind = name
 
     @overload
     def subscribe(self, kind: type[Pod], handler: PodHandler) -> None: ...
@@ -93,6 +119,7 @@ class Cache:
         """Have the handler called with the old and the new object at each change of that kind.
 
         None stands for an object that did not or does not exist. For any other kind, use `watch`.
+        If the handler raises, the object is set aside.
         """
         self._handlers[kind].append(handler)
 
@@ -115,6 +142,7 @@ class Cache:
             self._notify()
 
         watch = Watch(self._client, path, shape, changed, optional=optional, shrink=shrink)
+        watch.aside.on_change = self._notify
         self.watches.append(watch)
         self._added.append(watch)
         return watch
@@ -173,6 +201,20 @@ class Cache:
                 self._file_daemon(daemon_set)
         self.changed_nodes |= self.drivers.take_changed_nodes()
 
+    def reach(self) -> Reach:
+        """Return the nodes and pods that the objects which are set aside keep as they are."""
+        return reach_of(self._bad_objects())
+
+    def _bad_objects(self) -> Iterator[tuple[str, BadObject]]:
+        for watch in self.watches:
+            for bad in watch.aside:
+                pod = self.pods.items.get(bad.meta.key) if watch is self.pods else None
+                # What a daemon needs has no bearing on whether its node may sleep.
+                if pod and not (bad.step == _CONVERTING and is_daemon(pod)):
+                    yield "pods", replace(bad, node=pod.spec.node_name)
+                else:
+                    yield watch.path.rpartition("/")[2], bad
+
     def pods_on(self, node: str) -> list[PodView]:
         """Return the views of the unfinished pods that are bound to the node."""
         return list(self._bound[node].values()) if node in self._bound else []
@@ -185,45 +227,71 @@ class Cache:
         """Convert a pod with the cached volumes and devices, whether or not it is cached itself."""
         return pod_view(pod, self.storage, self._fit.surroundings)
 
+    def countable_view_of(self, pod: Pod) -> PodView:
+        """Return `view_of` the pod, or raise ValueError if its requests cannot be counted."""
+        view = self.view_of(pod)
+        check_countable(view.needs.requests)
+        return view
+
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             key, node = old.metadata.key, old.spec.node_name
             self.readers.pop(key, None)
             if node:
-                del self._bound[node][key]
+                self._bound[node].pop(key, None)
                 self.changed_nodes.add(node)
             elif new is None:
                 self._pending.pop(key, None)
         self._fit.on_pod(old, new)
         view = self._file(new) if new else None
-        for handler in self._handlers[Pod]:
-            handler(old, new, view)
+        self._tell(self.pods, self._handlers[Pod], old, new, view)
         self._notify()
+
+    def _tell(
+        self,
+        watch: Watch[T],
+        handlers: list[Callable[..., None]],
+        old: T | None,
+        new: T | None,
+        *more: object,
+    ) -> None:
+        """Call every subscriber, even if one of them fails."""
+        if item := new or old:
+            with watch.aside.guard(item, "following it"):
+                failure = None
+                for handler in handlers:
+                    try:
+                        handler(old, new, *more)
+                    except Exception as error:
+                        failure = error
+                if failure:
+                    raise failure
 
     def _file(self, pod: Pod) -> PodView:
         key, node = pod.metadata.key, pod.spec.node_name
-        view = self.view_of(pod)
+        view = self.pods.aside.attempt(pod, _CONVERTING, self.countable_view_of, pod)
+        unknown = isinstance(view, Why) or isinstance(pod, _BarePod)
+        if isinstance(view, Why):
+            view = stand_in_view(pod, view)
         self._fit.note(pod, view)
         if view.blocks:
             self.readers[key] = view
         if node and self._bound[node].get(key) != view:
             self._bound[node][key] = view
             self.changed_nodes.add(node)
-        if node or view.daemon or view.terminating or pod.spec.scheduling_gates:
+        if node or unknown or view.daemon or view.terminating or pod.spec.scheduling_gates:
             self._pending.pop(key, None)
         else:
             self._pending[key] = view
         return view
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
-        for handler in self._handlers[Job]:
-            handler(old, new)
+        self._tell(self.jobs, self._handlers[Job], old, new)
         if any(job and job.spec.suspend for job in (old, new)):
             self._notify()
 
     def _on_cron_job(self, old: CronJob | None, new: CronJob | None) -> None:
-        for handler in self._handlers[CronJob]:
-            handler(old, new)
+        self._tell(self.cron_jobs, self._handlers[CronJob], old, new)
         self._notify()
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
@@ -261,13 +329,19 @@ class Cache:
         if old and new and (old.metadata.uid, old.spec) == (new.metadata.uid, new.spec):
             return
         if old:
-            del self.daemons[old.metadata.uid]
+            self.daemons.pop(old.metadata.uid, None)
         if new:
             self._file_daemon(new)
         self.changed_nodes.update(self.nodes.items)
 
     def _file_daemon(self, daemon_set: DaemonSet) -> None:
-        view = daemon_view(daemon_set, self.storage, self._fit.surroundings)
-        if self.daemons.get(view.uid) != view:
-            self.daemons[view.uid] = view
+        uid = daemon_set.metadata.uid
+        before = self.daemons.get(uid)
+        with self.daemon_sets.aside.guard(daemon_set, _CONVERTING) as converting:
+            view = daemon_view(daemon_set, self.storage, self._fit.surroundings)
+            check_countable(view.needs.requests)
+            self.daemons[uid] = view
+        if converting.why:
+            self.daemons.pop(uid, None)
+        if self.daemons.get(uid) != before:
             self.changed_nodes.update(self.nodes.items)

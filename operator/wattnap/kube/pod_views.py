@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from wattnap.core.model.blocks import BLOCKS, INDEX
 from wattnap.core.model.constraints import Needs, Toleration
 from wattnap.core.model.snapshot import PodView
+from wattnap.core.reasons import Why
 from wattnap.kube.blockers.registry import eviction_blocker, is_daemon
 from wattnap.kube.convert import disruption
 from wattnap.kube.convert.admission import Admission
@@ -44,6 +45,7 @@ class Surroundings:
 
 
 _UNKNOWN = Surroundings()
+_UNKNOWN_NEEDS = Needs((("pods", 1),), unmodelled="a spec that cannot be read")
 
 
 def pod_view(pod: Pod, storage: Storage, around: Surroundings = _UNKNOWN) -> PodView:
@@ -77,6 +79,22 @@ def pod_view(pod: Pod, storage: Storage, around: Surroundings = _UNKNOWN) -> Pod
         ready=disruption.is_ready(pod),
         working_since=disruption.working_since(pod),
         eviction_weight=disruption.eviction_weight(pod),
+    )
+
+
+def stand_in_view(pod: Pod, why: Why) -> PodView:
+    """Return the view of a pod that cannot be converted. It takes no room, and cannot move."""
+    meta, daemon = pod.metadata, is_daemon(pod)
+    return PodView(
+        uid=meta.uid,
+        name=meta.name,
+        namespace=meta.namespace,
+        needs=_UNKNOWN_NEEDS,
+        labels=meta.labels,
+        daemon=daemon,
+        eviction_blocker=None if daemon else why,
+        terminating=meta.deletion_timestamp is not None,
+        owner=owner.uid if (owner := meta.controller) else "",
     )
 
 

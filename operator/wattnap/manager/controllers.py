@@ -18,7 +18,9 @@ from wattnap.controllers.power.marks import MarksController
 from wattnap.controllers.rules.controller import RulesController
 from wattnap.controllers.schedules.controller import SchedulesController
 from wattnap.controllers.status.pools import StatusController
+from wattnap.controllers.status.readiness import ReadinessController
 from wattnap.controllers.status.recorder import EventRecorder
+from wattnap.controllers.status.set_aside import SetAsideController
 from wattnap.controllers.status.unserved import UnservedPodsController
 from wattnap.controllers.status.wake_latency import WakeLatency
 
@@ -29,14 +31,15 @@ class Controllers:
 
     features: tuple[Controller, ...]
     actuators: tuple[Controller, ...]
-    """These carry the plan out. They alone get a plan from which a failed stage was left out."""
+    """These carry the plan out, or tell of faults. They alone get a plan that lacks a stage."""
 
 
 def build_controllers(context: Context, metrics: Metrics, extender: Extender) -> Controllers:
     """Build every controller. Each may read what those before it have contributed."""
     bookings, data = BookingsController(context), DataController(context)
     rules = RulesController(context)
-    status = StatusController(context, rules, metrics)
+    readiness = ReadinessController(context)
+    status = StatusController(context, rules, readiness, metrics)
     features = (
         MeteringController(context),
         SchedulesController(context),
@@ -68,5 +71,7 @@ def build_controllers(context: Context, metrics: Metrics, extender: Extender) ->
         placement,
         PowerController(context, executor, placement),
         MarksController(context, placement, bookings),
+        readiness,
+        SetAsideController(context),
     )
     return Controllers(features, actuators)

@@ -22,6 +22,7 @@ from wattnap.kube.client.lease import Lease
 from wattnap.kube.client.rest import Client
 from wattnap.manager.controllers import build_controllers
 from wattnap.manager.reconciler import Reconciler
+from wattnap.manager.tasks import GuardedTasks
 
 _TICK_SECONDS = 5
 _NODES_PER_TICK_SECOND = 60
@@ -78,9 +79,9 @@ class Loop:
         A pass needs a synced cache and the Lease.
         """
         self._started_at = time.monotonic()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.cache.run())
-            tasks.create_task(self._events.run())
+        async with asyncio.TaskGroup() as vital, GuardedTasks(self._task_failed) as tasks:
+            vital.create_task(self.cache.run())
+            vital.create_task(self._events.run())
             while True:
                 self._changed.clear()
                 began = time.time()
@@ -93,6 +94,9 @@ class Loop:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(requeue_time - time.time(), self._tick())):
                         await self._changed.wait()
+
+    def _task_failed(self, name: str) -> None:
+        self._reconciler.complain(name, time.time())
 
     def _tick(self) -> float:
         seconds = len(self._fleet.views) / _NODES_PER_TICK_SECOND if self._calm else 0

@@ -26,8 +26,8 @@ _PAUSE_SECONDS = 30
 class Reconciler:
     """Has the controllers contribute, decides, and hands the decision to the controllers.
 
-    Whatever one object makes a feature trip over, it would do so again after a restart, and no
-    node would be woken meanwhile. So an error stops only that feature, and all sleeping.
+    Its guard is the last resort, for an error that no object was set aside for. A restart would
+    meet that error again, and wake no node meanwhile. So it stops only that feature, and sleeping.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class Reconciler:
                     snapshot, self._fleet.policy, inputs.memory, now, without
                 )
             except StageError as error:
-                self._complain(str(error), now)
+                self.complain(str(error), now)
                 without.add(error.stage)
                 self._pause(inputs)
                 # A strategy may have learned from the events already.
@@ -84,9 +84,10 @@ class Reconciler:
         try:
             yield
         except Exception:
-            self._complain(name, now)
+            self.complain(name, now)
 
-    def _complain(self, name: str, now: float) -> None:
+    def complain(self, name: str, now: float) -> None:
+        """Log the error that is being handled, and pause every pool for a while."""
         self.failed_at[name] = now
         if now > self._complained_at.get(name, -math.inf) + _COMPLAINT_SECONDS:
             self._complained_at[name] = now

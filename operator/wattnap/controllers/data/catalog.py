@@ -6,7 +6,7 @@ from typing import Any
 
 from wattnap.api.convert_dataset import to_dataset
 from wattnap.api.v1alpha1.dataset import DATASET, DatasetSpec
-from wattnap.controllers.state.inventory import parse
+from wattnap.controllers.state.inventory import READING_SPEC, parse
 from wattnap.core.model.catalog import Catalog, Dataset
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.cache import Cache
@@ -39,13 +39,16 @@ class DatasetEntry:
     readable: bool = True
 
 
-def _read(resource: Custom, before: DatasetEntry | None) -> DatasetEntry:
+def _unreadable(resource: Custom, before: DatasetEntry | None, why: Why) -> DatasetEntry:
+    holders = frozenset(_texts(resource.spec)).union(before.holders if before else ())
+    dataset = before.dataset if before else None
+    return DatasetEntry(version_of(resource.metadata), dataset, why, holders, readable=False)
+
+
+def _read(resource: Custom) -> DatasetEntry | Why:
     version, spec = version_of(resource.metadata), parse(DatasetSpec, resource.spec)
     if isinstance(spec, Why):
-        holders = frozenset(_texts(resource.spec)).union(before.holders if before else ())
-        return DatasetEntry(
-            version, before.dataset if before else None, spec, holders, readable=False
-        )
+        return spec
     dataset, problem = to_dataset(resource.metadata.name, spec), None
     for place, cause in spec.flaws():
         problem = Why(Reason.NO_REPLICA if place[-1] == "nodes" else Reason.INVALID_SPEC, cause)
@@ -61,6 +64,7 @@ class CatalogReader:
         self.entries: dict[str, DatasetEntry] = {}
         self.catalog: Catalog | None = None
         self._resources = cache.custom[DATASET.name].items
+        self._aside = cache.custom[DATASET.name].aside
 
     def read(self) -> Catalog | None:
         """Return the catalog, rebuilt if a Dataset has changed, or None without Datasets."""
@@ -71,7 +75,8 @@ class CatalogReader:
             for name, resource in self._resources.items():
                 entry = old.get(name)
                 if entry is None or entry.version != versions[name]:
-                    entry = _read(resource, entry)
+                    read = self._aside.attempt(resource, READING_SPEC, _read, resource)
+                    entry = _unreadable(resource, entry, read) if isinstance(read, Why) else read
                 self.entries[name] = entry
                 if not entry.readable:
                     why = Why(Reason.HOLDS_DATA, f"the Dataset {name} names it, and cannot be read")

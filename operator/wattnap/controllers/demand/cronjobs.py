@@ -1,6 +1,5 @@
 """Turns CronJobs into the pods that are expected of their next runs."""
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,11 +10,10 @@ from wattnap.core.model.policy import Strategy
 from wattnap.core.model.snapshot import PodView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.client.scheduling_gates import is_flexible
+from wattnap.kube.client.set_aside import SetAside
 from wattnap.kube.types.cron import next_time
 from wattnap.kube.types.jobs import CronJob
 from wattnap.kube.types.pods import Pod
-
-log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 30
 """How long after its time a run's pods are still waited for."""
@@ -35,7 +33,7 @@ class CronJobController:
     """Has the pools under the strategy Adaptive wake nodes ahead of each run of a CronJob."""
 
     def __init__(self, context: Context) -> None:
-        self._cron_jobs = CronJobs(context.cache.view_of)
+        self._cron_jobs = CronJobs(context.cache.countable_view_of, context.cache.cron_jobs.aside)
         context.cache.subscribe(CronJob, self._cron_jobs.on_cron_job)
         context.cache.subscribe(Pod, once_released(self._on_pod))
 
@@ -59,8 +57,8 @@ class CronJobController:
 class CronJobs:
     """Keeps the next run of every CronJob."""
 
-    def __init__(self, view_of: Callable[[Pod], PodView]) -> None:
-        self._view_of = view_of
+    def __init__(self, view_of: Callable[[Pod], PodView], aside: SetAside) -> None:
+        self._view_of, self._aside = view_of, aside
         self._unplanned: dict[str, CronJob] = {}
         self._runs: dict[str, _Run] = {}
         self._expected: list[UpcomingPods] = []
@@ -115,14 +113,14 @@ class CronJobs:
         ]
 
     def _plan(self, cron: CronJob, after: float) -> None:
+        with self._aside.guard(cron, "planning its next run"):
+            self._plan_run(cron, after)
+
+    def _plan_run(self, cron: CronJob, after: float) -> None:
         meta, job = cron.metadata, cron.spec.job_template.spec
         last = cron.status.last_schedule_time or meta.creation_timestamp
-        try:
-            anchor = last.timestamp() if last else after
-            at = next_time(cron.spec.schedule, cron.spec.time_zone, after, anchor)
-        except ValueError as error:
-            log.warning("no node is woken ahead of the CronJob %s: %s", meta.key, error)
-            return
+        anchor = last.timestamp() if last else after
+        at = next_time(cron.spec.schedule, cron.spec.time_zone, after, anchor)
         if at < math.inf and job.width() and not is_flexible(job.template.spec):
             pods = (self._view_of(job.pod(meta)),) * min(job.width(), _MOST_PODS)
             # This is how the controller names the Job of a run.

@@ -55,9 +55,12 @@ class Checkpoint:
         while not self.restored:
             if self.tried:
                 await asyncio.sleep(least)
-            await self._restore()
-            self.tried = True
-            on_change()
+            try:
+                await self._restore()
+            finally:
+                # Every pool waits for this attempt.
+                self.tried = True
+                on_change()
         began = time.monotonic()
         try:
             while True:
@@ -90,7 +93,7 @@ class Checkpoint:
 
     def _adopt(self, text: str, source: str) -> bool:
         learned = None
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, RecursionError):
             learned = load(json.loads(text))
         if learned is None or learned.strategy is not self.strategy:
             log.warning("pool %s: %s is damaged, or from a later release", self.pool.name, source)

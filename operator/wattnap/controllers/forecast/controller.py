@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 from wattnap.api.base.status import readiness
 from wattnap.api.v1alpha1.policy import PolicySpec
@@ -48,17 +49,18 @@ class ForecastController:
 
     def contribute(self, inputs: Inputs, now: float) -> None:
         """Add what has been learned, and the events since the last pass. Each is given once."""
-        fleet = self._fleet
+        fleet, pools = self._fleet, self._cache.custom[POOL.name]
         self._enrol(inputs.tasks)
         self._matcher.refresh(fleet.inventory, now)
         events = self._tracker.collect(now)
         for name, (checkpoint, _) in self._checkpoints.items():
-            self._offer_seed(name, checkpoint)
-            new = checkpoint.learned is not self._learned.get(name)
-            if new and any(node.pool == name for node in fleet.views.values()):
-                self._begin(name, checkpoint.learned, now)
-                events = [event for event in events if event.work.pool != name]
-                events = sorted(events + self._tracker.in_flight(name), key=lambda e: e.time)
+            with pools.aside.guard(pools.items[name], "taking up what was learned"):
+                self._offer_seed(name, checkpoint)
+                new = checkpoint.learned is not self._learned.get(name)
+                if new and any(node.pool == name for node in fleet.views.values()):
+                    self._begin(name, checkpoint.learned, now)
+                    events = [event for event in events if event.work.pool != name]
+                    events = sorted(events + self._tracker.in_flight(name), key=lambda e: e.time)
         inputs.events = events
         inputs.fresh &= self._ready
         inputs.memory = inputs.memory.with_value(LEARNED, self._learned)
@@ -101,7 +103,12 @@ class ForecastController:
         for name in wanted.keys() - self._checkpoints.keys():
             pool, strategy = pools[name].metadata, wanted[name][1]
             checkpoint = Checkpoint(self._client, self._lease, pool, strategy)
-            self._checkpoints[name] = checkpoint, tasks.create_task(checkpoint.run(self._on_change))
+            aside, run = (
+                self._cache.custom[POOL.name].aside,
+                partial(checkpoint.run, self._on_change),
+            )
+            keeping = aside.supervise(pools[name], "storing what was learned", run)
+            self._checkpoints[name] = checkpoint, tasks.create_task(keeping)
 
     def _begin(self, name: str, learned: Learned, now: float) -> None:
         """Tell a new learner the time before the work in flight, which is then no news to it."""
@@ -134,7 +141,7 @@ class ForecastController:
             self._tracker.on_pod(new, view, not same, now)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
-        self._tracker.on_job(old, new, self._cache.view_of, time.time())
+        self._tracker.on_job(old, new, self._cache.countable_view_of, time.time())
 
     def _is_evicted(self, pod: Pod) -> bool:
         """Return whether a drain evicts the pod.

@@ -21,6 +21,13 @@ class _Lock(msgspec.Struct):
     """Where kured reboots several nodes at once."""
 
 
+def _holders(text: str) -> list[str]:
+    if not text:
+        return []
+    lock = msgspec.json.decode(text, type=_Lock)
+    return [each.node for each in (lock, *(lock.locks or ()))]
+
+
 class HealthController:
     """Wakes sleepers for rollouts and reboots, fails over dead nodes, and applies the brake."""
 
@@ -61,10 +68,8 @@ class HealthController:
 
     def _lock_holders(self) -> Iterator[str]:
         """Asleep, one would never give the lock back, and no other node would be patched."""
-        for daemon_set in self._cache.daemon_sets.items.values():
-            if text := daemon_set.metadata.annotations.get(_KURED_LOCK):
-                try:
-                    lock = msgspec.json.decode(text, type=_Lock)
-                except msgspec.DecodeError:
-                    continue
-                yield from (each.node for each in (lock, *(lock.locks or ())))
+        watch = self._cache.daemon_sets
+        for daemon_set in watch.items.values():
+            text = daemon_set.metadata.annotations.get(_KURED_LOCK, "")
+            holders = watch.aside.attempt(daemon_set, "reading kured's lock", _holders, text)
+            yield from () if isinstance(holders, Why) else holders

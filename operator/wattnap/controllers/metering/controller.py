@@ -9,6 +9,7 @@ import logging
 from collections import defaultdict
 from dataclasses import dataclass
 
+from wattnap.api.v1alpha1.device import DEVICE
 from wattnap.api.v1alpha1.measured import summarize
 from wattnap.api.v1alpha1.profile import PROFILE
 from wattnap.controllers.accounting.energy import cpu_load
@@ -19,6 +20,7 @@ from wattnap.controllers.state.device import Device
 from wattnap.core.metering.profile_fit import LoadSource
 from wattnap.core.metering.sampling import Sample
 from wattnap.core.model.snapshot import NodeView
+from wattnap.core.reasons import Why
 from wattnap.kube.client.metrics_api import cpus_used
 from wattnap.kube.client.rest import ApiError, Json
 
@@ -52,28 +54,34 @@ class MeteringController:
 
     def contribute(self, inputs: Inputs, now: float) -> None:
         """Give each device's meter the latest readings, and fit its profile when that is due."""
-        self._polling = self._polling or inputs.tasks.create_task(self._run())
+        if self._polling is None or self._polling.done():
+            self._polling = inputs.tasks.create_task(self._run())
         fleet, (polled, self._polled) = self._fleet, (self._polled, False)
         self._passed.set()
         finished = self._completions.collect(now) if polled else {}
         for name in self._seen.keys() - fleet.views.keys() if polled else ():
             self._completions.see(name, self._seen.pop(name).view.workload, (), now)
+        aside = self._cache.custom[DEVICE.name].aside
         for device in fleet.devices.values():
-            name = device.entry.node
-            view, seen, sample = fleet.views.get(name), self._seen.get(name), device.sample()
-            unchanged = seen and seen.view is view and seen.sample == sample and not polled
-            if view is None or unchanged or fleet.device_of(name) is not device:
-                continue
-            if seen is None or seen.view is not view:
-                self._completions.see(name, seen.view.workload if seen else (), view.workload, now)
-            self._seen[name] = _Seen(view, sample)
-            self._feed(device, view, sample, finished.get(name, 0), now)
-            rested = now - device.meter.issued_at >= _POLLS_BETWEEN_FITS * self._access.poll_seconds
-            if polled and rested:
-                device.meter.review(device.entry.profile, now)
+            with aside.guard(device.resource, "metering it"):
+                self._meter(device, finished.get(device.entry.node, 0), polled, now)
 
     def report(self, decision: Decision, now: float) -> None:
         """Report nothing."""
+
+    def _meter(self, device: Device, finished: int, polled: bool, now: float) -> None:
+        fleet, name = self._fleet, device.entry.node
+        view, seen, sample = fleet.views.get(name), self._seen.get(name), device.sample()
+        unchanged = seen and seen.view is view and seen.sample == sample and not polled
+        if view is None or unchanged or fleet.device_of(name) is not device:
+            return
+        if seen is None or seen.view is not view:
+            self._completions.see(name, seen.view.workload if seen else (), view.workload, now)
+        self._seen[name] = _Seen(view, sample)
+        self._feed(device, view, sample, finished, now)
+        rested = now - device.meter.issued_at >= _POLLS_BETWEEN_FITS * self._access.poll_seconds
+        if polled and rested:
+            device.meter.review(device.entry.profile, now)
 
     def _feed(
         self, device: Device, view: NodeView, sample: Sample | None, finished: int, now: float
@@ -129,8 +137,14 @@ class MeteringController:
         for device in self._fleet.devices.values():
             if fit := device.resource.status.get("learned"):
                 fits[device.resource.spec.get("profile")].append(fit)
-        for name, profile in list(self._cache.custom[PROFILE.name].items.items()):
-            summary, stored = summarize(fits[name]), profile.status.get("measured") or {}
+        profiles = self._cache.custom[PROFILE.name]
+        for name in list(profiles.items):
+            if (profile := profiles.items.get(name)) is None:
+                continue
+            summary = profiles.aside.attempt(profile, "summing up its fits", summarize, fits[name])
+            if isinstance(summary, Why):
+                continue
+            stored = profile.status.get("measured") or {}
             if {key: value for key, value in (summary or {}).items() if value} != stored:
                 try:
                     body = {"status": {"measured": summary}}

@@ -13,6 +13,7 @@ from wattnap.api.v1alpha1.pool import POOL
 from wattnap.api.v1alpha1.schedule import SCHEDULE
 from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap.kube.cache import Cache
+from wattnap.kube.client.set_aside import SetAside
 from wattnap.kube.types.objects import Custom
 
 
@@ -20,11 +21,13 @@ class StatusMetrics(Collector):
     """Reads metrics from the cached statuses. A standby's cache is empty, so it reports none."""
 
     def __init__(self, cache: Cache) -> None:
+        self._watches = cache.watches
         self._resources = {kind: watch.items for kind, watch in cache.custom.items()}
 
     def collect(self) -> Iterable[Metric]:
         """Yield the readiness of every resource, and the figures from each kind's status."""
         yield _readiness(self._resources)
+        yield _set_aside(watch.aside for watch in self._watches if watch.served)
         yield _phases(self._resources[DEVICE.name])
         yield from _energy(self._resources[POOL.name])
         yield from _schedules(self._resources[SCHEDULE.name])
@@ -40,6 +43,15 @@ def _readiness(resources: Mapping[str, Mapping[str, Custom]]) -> Metric:
         for name, resource in resources[kind].items():
             if ready := ready_condition(resource.status):
                 metric.add_metric((kind, name, ready["reason"]), ready["status"] == "True")
+    return metric
+
+
+def _set_aside(kinds: Iterable[SetAside]) -> Metric:
+    metric = GaugeMetricFamily(
+        "wattnap_objects_set_aside", "Objects that Wattnap cannot work with.", labels=("kind",)
+    )
+    for aside in kinds:
+        metric.add_metric((aside.kind,), len(aside.keys()))
     return metric
 
 

@@ -38,24 +38,30 @@ class RulesController:
 
     def report(self, decision: Decision, now: float) -> None:
         """Note which rules are in force, and announce each that has started or ended."""
-        tasks, fleet, plan = decision.tasks, self._fleet, decision.plan
-        status = {}
-        for name, entry in fleet.inventory.pools.items():
-            cap, before = plan.caps.get(name), self._since(name)
-            holding = sorted(cap.holding) if cap else []
-            count = candidates(cap, fleet.policy[name], [fleet.views[n] for n in entry.nodes])
-            since = {rule: before.get(rule) or timestamp(now, "seconds") for rule in holding}
-            unknown = [f"{rule}: {cause}" for rule, cause in cap.unknown] if cap else []
-            status[name] = {
-                "candidates": count,
-                "rules": [{"pool": name, "name": r, "since": t} for r, t in since.items()] or None,
-                "rulesWithoutSignal": unknown or None,
-            }
-            for rule in sorted(before.keys() ^ since.keys()):
-                news = {"pool": name, "rule": rule, "candidates": count, "nodes": len(entry.nodes)}
-                news |= {"event": "started" if rule in since else "ended", "time": timestamp(now)}
-                self._tell(tasks, fleet, name, news)
+        pools, status = self._cache.custom[POOL.name], {}
+        for name, pool in pools.items.items():
+            with pools.aside.guard(pool, "following its rules"):
+                status[name] = self._follow(decision, name, now)
         self.status = status
+
+    def _follow(self, decision: Decision, name: str, now: float) -> Json:
+        tasks, fleet, plan = decision.tasks, self._fleet, decision.plan
+        entry = fleet.inventory.pools[name]
+        cap, before = plan.caps.get(name), self._since(name)
+        holding = sorted(cap.holding) if cap else []
+        count = candidates(cap, fleet.policy[name], [fleet.views[n] for n in entry.nodes])
+        since = {rule: before.get(rule) or timestamp(now, "seconds") for rule in holding}
+        unknown = [f"{rule}: {cause}" for rule, cause in cap.unknown] if cap else []
+        status = {
+            "candidates": count,
+            "rules": [{"pool": name, "name": r, "since": t} for r, t in since.items()] or None,
+            "rulesWithoutSignal": unknown or None,
+        }
+        for rule in sorted(before.keys() ^ since.keys()):
+            news = {"pool": name, "rule": rule, "candidates": count, "nodes": len(entry.nodes)}
+            news |= {"event": "started" if rule in since else "ended", "time": timestamp(now)}
+            self._tell(tasks, fleet, name, news)
+        return status
 
     def _since(self, pool: str) -> dict[str, str]:
         known = self.status.get(pool) or self._cache.custom[POOL.name].items[pool].status

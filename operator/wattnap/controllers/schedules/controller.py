@@ -5,13 +5,14 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from wattnap.api.base.status import readiness
 from wattnap.api.v1alpha1.schedule import SCHEDULE, ScheduleSpec, ScheduleStatus
 from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.schedules.feed import Feed
 from wattnap.controllers.schedules.sources import Inlet, Sources
-from wattnap.controllers.state.inventory import parse
+from wattnap.controllers.state.inventory import READING_SPEC, parse
 from wattnap.core.model.profile import Power
 from wattnap.core.reasons import Why
 from wattnap.kube.client.rest import ApiError, Json
@@ -33,12 +34,18 @@ class _Entry:
     written_at: float = -math.inf
 
 
+def _feed(resource: Custom) -> Feed | Why:
+    spec = parse(ScheduleSpec, resource.spec)
+    return spec if isinstance(spec, Why) else Feed(spec, resource.status)
+
+
 class SchedulesController:
     """Polls the source of every schedule, and writes each schedule's status."""
 
     def __init__(self, context: Context) -> None:
         self._client, self._cache, self._fleet = context.client, context.cache, context.fleet
         self._on_change = context.request_reconcile
+        self._aside = context.cache.custom[SCHEDULE.name].aside
         self._sources = Sources(
             context.client,
             context.lease.namespace,
@@ -56,14 +63,17 @@ class SchedulesController:
         self._ask_for_inlets()
         signals = {}
         for name, entry in self._entries.items():
-            feed = entry.feed
-            problem = feed if isinstance(feed, Why) else feed.problem(now)
+            feed, resource, status = entry.feed, resources[name], {}
+            problem = feed if isinstance(feed, Why) else None
             if isinstance(feed, Feed):
-                signals[name] = feed.signal(now)
-                inputs.requeue_at(signals[name].next_change(now))
+                with self._aside.guard(resource, "working out its values") as working:
+                    problem, status = feed.problem(now), feed.status(now)
+                    signals[name] = feed.signal(now)
+                    inputs.requeue_at(signals[name].next_change(now))
+                problem = working.why or problem
             # Before its first refresh, the stored status is as good as any.
             if not entry.writing and (isinstance(feed, Why) or feed.tried):
-                self._report(tasks, entry, resources[name], problem, now)
+                self._report(tasks, entry, resource, status, problem, now)
         inputs.standing.signals = signals
 
     def report(self, decision: Decision, now: float) -> None:
@@ -77,24 +87,28 @@ class SchedulesController:
                 if entry.poll:
                     entry.poll.cancel()
         for name in versions.keys() - self._entries.keys():
-            spec = parse(ScheduleSpec, resources[name].spec)
-            feed = spec if isinstance(spec, Why) else Feed(spec, resources[name].status)
+            resource = resources[name]
+            feed = self._aside.attempt(resource, READING_SPEC, _feed, resource)
             self._entries[name] = entry = _Entry(versions[name], feed)
             if isinstance(feed, Feed) and feed.polled:
-                entry.poll = tasks.create_task(feed.run(self._sources.read, self._on_change))
+                run = partial(feed.run, self._sources.read, self._on_change)
+                entry.poll = tasks.create_task(
+                    self._aside.supervise(resource, "refreshing it", run)
+                )
 
     def _report(
         self,
         tasks: asyncio.TaskGroup,
         entry: _Entry,
         resource: Custom,
+        values: Json,
         problem: Why | None,
         now: float,
     ) -> None:
         feed, stored = entry.feed, resource.status
         # What was kept outlasts an invalid spec, which may be a slip that is soon reverted.
         status = _BLANK | {key: stored.get(key) for key in ("kept", "refreshedAt")}
-        status |= feed.status(now) if isinstance(feed, Feed) else {}
+        status |= values
         status |= readiness(stored, resource.metadata.generation, problem, now)
         changed = {key for key, value in status.items() if stored.get(key) != value}
         # A refresh that only confirms the value is not worth a write each time.

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from wattnap.api.v1alpha1.device import DEVICE
+from wattnap.api.v1alpha1.pool import POOL
+from wattnap.api.v1alpha1.schedule import SCHEDULE
 from wattnap.controllers.state.device import Device, first_state
 from wattnap.controllers.state.device_blockers import device_blocker
 from wattnap.controllers.state.driver_poller import Access, DriverPoller
-from wattnap.controllers.state.inventory import Inventory, resolve
+from wattnap.controllers.state.inventory import DeviceEntry, Inventory, resolve
 from wattnap.controllers.state.node_fit import NodeFit
 from wattnap.controllers.state.pod_blockers import Blockers
+from wattnap.core.energy.rules import Threshold
 from wattnap.core.lifecycle.state_machine import Cordon
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.policy import Limits, PoolPolicy
@@ -22,7 +25,7 @@ from wattnap.core.scaledown.wake_test import wants_orders
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.node_marks import cordon_of
 from wattnap.kube.convert import nodes
-from wattnap.kube.types.objects import Node
+from wattnap.kube.types.objects import Custom, Node
 
 _ALWAYS_AWAKE = DeviceState()
 _NO_DEVICE = Why(Reason.NO_DEVICE, "no PowerDevice names it")
@@ -33,6 +36,10 @@ _OBSERVE_ONLY = Why(
     Reason.OBSERVE_ONLY, "it asks for Enforce, but is only observed: the chart has observeOnly set"
 )
 _DANGLING = (Reason.PROFILE_NOT_FOUND, Reason.SECRET_NOT_FOUND, Reason.DEVICE_NOT_FOUND)
+
+
+def _new_device(resource: Custom, entry: DeviceEntry, node: Node | None, now: float) -> Device:
+    return Device(resource, entry, first_state(resource, node, now))
 
 
 class Fleet:
@@ -88,24 +95,57 @@ class Fleet:
         cache = self._cache
         cache.settle()
         if cache.inventory_changed:
-            cache.inventory_changed = False
             self.inventory = resolve(cache)
             self._device_blockers.clear()
             if self.observe_only:
                 self._stop_enforcing()
             self._enrol(tasks, now)
-        self.policy = {name: pool.policy for name, pool in self.inventory.pools.items()}
+            cache.inventory_changed = False
+        self.policy = {name: self._policy(name) for name in self.inventory.pools}
+        watch = cache.custom[DEVICE.name]
         for name, device in self.devices.items():
             if not device.busy:
-                device.catch_up(cache.custom[DEVICE.name].items[name])
+                with watch.aside.guard(watch.items[name], "reading its status"):
+                    device.catch_up(watch.items[name])
             self._pause_if_dangling(device)
         pools = self.inventory.pools
         self.blockers.refresh({name: pool.pod_policy for name, pool in pools.items()}, now)
         for name in self.views.keys() - cache.nodes.items.keys():
             del self.views[name], self._inputs[name], self.blockers.nodes[name]
-        for name, node in cache.nodes.items.items():
-            self._update_view(name, node, now)
+        for node in cache.nodes.items.values():
+            if why := cache.nodes.aside.attempt(
+                node, "converting it", self._update_view, node, now
+            ):
+                self._hold_awake(node, why)
         cache.changed_nodes.clear()
+
+    def _policy(self, name: str) -> PoolPolicy:
+        """Return the pool's policy, paused while it is set aside, or a schedule that it names."""
+        policy, custom = self.inventory.pools[name].policy, self._cache.custom
+        why = custom[POOL.name].aside.why(name)
+        rules = policy.rules.each if policy.rules else ()
+        named = [rule.when.schedule for rule in rules if isinstance(rule.when, Threshold)]
+        for schedule in filter(None, (*named, policy.tariffs.price, policy.tariffs.carbon)):
+            if not why and custom[SCHEDULE.name].aside.why(schedule):
+                why = Why(Reason.SET_ASIDE, f"the EnergySchedule {schedule} is set aside")
+        return replace(policy, paused=why) if why and not policy.paused else policy
+
+    def _hold_awake(self, node: Node, why: Why) -> None:
+        """Give a node whose view cannot be built one that wakes it, and offers no room."""
+        name = node.metadata.name
+        device = self.device_of(name)
+        self._inputs[name] = ()
+        self.blockers.block_node(name, why)
+        self.views[name] = node_view(
+            name,
+            {},
+            self._cache.pods_on(name),
+            pool=self.inventory.pool_of.get(name, ""),
+            state=device.state if device else _ALWAYS_AWAKE,
+            labels=node.metadata.labels,
+            usable=False,
+            hold=why,
+        )
 
     def _stop_enforcing(self) -> None:
         for pool in self.inventory.pools.values():
@@ -114,7 +154,8 @@ class Fleet:
                 pool.problem = pool.problem or _OBSERVE_ONLY
 
     def _enrol(self, tasks: asyncio.TaskGroup, now: float) -> None:
-        resources = self._cache.custom[DEVICE.name].items
+        watch = self._cache.custom[DEVICE.name]
+        resources, aside = watch.items, watch.aside
         for name, device in list(self.devices.items()):
             if (
                 name not in resources
@@ -123,8 +164,14 @@ class Fleet:
                 self._hang_up(self.devices.pop(name))
         for name, entry in self.inventory.devices.items():
             if name not in self.devices:
-                state = first_state(resources[name], self._cache.nodes.items.get(entry.node), now)
-                self.devices[name] = Device(resources[name], entry, state)
+                resource, node = resources[name], self._cache.nodes.items.get(entry.node)
+                made = aside.attempt(
+                    resource, "enrolling it", _new_device, resource, entry, node, now
+                )
+                if isinstance(made, Why):
+                    # Without its status, the fence still tells whether the machine sleeps.
+                    made = _new_device(replace(resource, status={}), entry, node, now)
+                self.devices[name] = made
             device = self.devices[name]
             device.entry, device.owners = entry, self.inventory.owners
             if self.observe_only:
@@ -132,7 +179,8 @@ class Fleet:
             if entry.spec and (device.poller is None or not device.poller.serves(entry.spec)):
                 self._hang_up(device)
                 device.poller = DriverPoller(entry.spec, self._access, self._on_change)
-                self._polls[name] = tasks.create_task(device.poller.run())
+                polling = aside.supervise(resources[name], "polling it", device.poller.run)
+                self._polls[name] = tasks.create_task(polling)
 
     def _hang_up(self, device: Device) -> None:
         if poll := self._polls.pop(device.name, None):
@@ -144,7 +192,8 @@ class Fleet:
             why = Why(problem.reason, f"device {device.name}: {problem.message}")
             self.policy[pool] = replace(self.policy[pool], paused=why)
 
-    def _update_view(self, name: str, node: Node, now: float) -> None:
+    def _update_view(self, node: Node, now: float) -> None:
+        name = node.metadata.name
         device = self.device_of(name)
         state = device.state if device else _ALWAYS_AWAKE
         profile = device.profile if device else ASSUMED_PROFILE
@@ -189,7 +238,8 @@ class Fleet:
             return _NO_DEVICE
         if not pool and (name in self.inventory.contested or not device.state.in_test):
             return self.inventory.contested.get(name) or device.problem or _NO_POOL
-        return self._device_blocker(device, node, pool)
+        set_aside = self._cache.custom[DEVICE.name].aside.why(device.name)
+        return set_aside or self._device_blocker(device, node, pool)
 
     def _device_blocker(self, device: Device, node: Node, pool: str) -> Why | None:
         """Worked out again only when what it reads has changed, the inventory included."""

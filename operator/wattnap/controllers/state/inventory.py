@@ -30,9 +30,12 @@ from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.blockers.pod_policy import CAUTIOUS, PodPolicy, to_pod_policy
 from wattnap.kube.cache import Cache
+from wattnap.kube.client.watch import Watch
 from wattnap.kube.types.objects import Custom, Node
 
 S = TypeVar("S", bound=Model)
+
+READING_SPEC = "reading its spec"
 
 _FORGETS_NOTHING = WorkloadSpec(history=f"{LONGEST_HISTORY_DAYS}d")
 """Stands in for a missing model, whose history may have been longer than the default."""
@@ -111,23 +114,27 @@ class Inventory:
 def resolve(cache: Cache) -> Inventory:
     """Build the inventory from the cache, and record each resource's problem in its entry."""
     inventory, nodes = Inventory(), cache.nodes.items
-    for name, policy in cache.custom[POLICY.name].items.items():
-        inventory.policies[name] = parse(PolicySpec, policy.spec)
-    for name, model in cache.custom[WORKLOAD.name].items.items():
-        inventory.models[name] = parse(WorkloadSpec, model.spec)
+    inventory.policies = _parse_all(cache.custom[POLICY.name], PolicySpec)
+    inventory.models = _parse_all(cache.custom[WORKLOAD.name], WorkloadSpec)
     for name, spec in inventory.policies.items():
         if isinstance(spec, PolicySpec):
             inventory.policies[name] = _bad_rule(spec, cache.custom[SCHEDULE.name].items) or spec
-    _add_pools(inventory, cache.custom[POOL.name].items, nodes)
-    _add_devices(
-        inventory, cache.custom[DEVICE.name].items, cache.custom[PROFILE.name].items, nodes
-    )
+    _add_pools(inventory, cache.custom[POOL.name], nodes)
+    profiles = _parse_all(cache.custom[PROFILE.name], ProfileSpec)
+    _add_devices(inventory, cache.custom[DEVICE.name], profiles, nodes)
     _find_device_conflicts(inventory)
     _wire_up(inventory)
     ids = {name: machine_id(node.status.node_info.system_uuid) for name, node in nodes.items()}
     uses = Counter(ids.values())
     inventory.owners = {id: name for name, id in ids.items() if id and uses[id] == 1}
     return inventory
+
+
+def _parse_all(watch: Watch[Custom], model: type[S]) -> dict[str, S | Why]:
+    return {
+        name: watch.aside.attempt(resource, READING_SPEC, parse, model, resource.spec)
+        for name, resource in watch.items.items()
+    }
 
 
 def _bad_rule(policy: PolicySpec, schedules: Mapping[str, Custom]) -> Why | None:
@@ -144,31 +151,15 @@ def _bad_rule(policy: PolicySpec, schedules: Mapping[str, Custom]) -> Why | None
     return None
 
 
-def _add_pools(
-    inventory: Inventory, pools: Mapping[str, Custom], nodes: Mapping[str, Node]
-) -> None:
+def _add_pools(inventory: Inventory, pools: Watch[Custom], nodes: Mapping[str, Node]) -> None:
     claims: defaultdict[str, list[str]] = defaultdict(list)
-    for name, pool in sorted(pools.items()):
-        spec = parse(PoolSpec, pool.spec)
-        if isinstance(spec, Why):
-            inventory.pools[name] = PoolEntry("", PoolPolicy(paused=spec), [], spec)
-            continue
-        selector = to_selector(spec.node_selector)
-        members = [n for n, node in nodes.items() if selects(selector, node.metadata.labels)]
-        for member in members:
+    for name, pool in sorted(pools.items.items()):
+        entry = pools.aside.attempt(pool, READING_SPEC, _pool_entry, inventory, pool, nodes)
+        if isinstance(entry, Why):
+            entry = PoolEntry("", PoolPolicy(paused=entry), [], entry)
+        inventory.pools[name] = entry
+        for member in entry.nodes:
             claims[member].append(name)
-        missing = Why(Reason.POLICY_NOT_FOUND, f"there is no EnergyPolicy {spec.policy}")
-        found = inventory.policies.get(spec.policy, missing)
-        problem, governing = (found, PolicySpec()) if isinstance(found, Why) else (None, found)
-        if isinstance(model := inventory.model_of(governing), Why):
-            problem, model = model, _FORGETS_NOTHING
-        policy = replace(to_pool_policy(spec, governing, len(members), model), paused=problem)
-        most_nodes = int(share(spec.bookings.max_nodes, len(members)))
-        limits = most_nodes, seconds(spec.bookings.max_duration)
-        pod_policy = to_pod_policy(governing.drain, spec.time_zone)
-        inventory.pools[name] = PoolEntry(
-            spec.policy, policy, members, problem, limits, spec.time_zone, pod_policy=pod_policy
-        )
     for node, names in sorted(claims.items()):
         if len(names) == 1:
             inventory.pool_of[node] = names[0]
@@ -179,36 +170,65 @@ def _add_pools(
             inventory.pools[name].problem = inventory.pools[name].problem or why
 
 
+def _pool_entry(inventory: Inventory, pool: Custom, nodes: Mapping[str, Node]) -> PoolEntry | Why:
+    spec = parse(PoolSpec, pool.spec)
+    if isinstance(spec, Why):
+        return spec
+    selector = to_selector(spec.node_selector)
+    members = [n for n, node in nodes.items() if selects(selector, node.metadata.labels)]
+    missing = Why(Reason.POLICY_NOT_FOUND, f"there is no EnergyPolicy {spec.policy}")
+    found = inventory.policies.get(spec.policy, missing)
+    problem, governing = (found, PolicySpec()) if isinstance(found, Why) else (None, found)
+    if isinstance(model := inventory.model_of(governing), Why):
+        problem, model = model, _FORGETS_NOTHING
+    policy = replace(to_pool_policy(spec, governing, len(members), model), paused=problem)
+    most_nodes = int(share(spec.bookings.max_nodes, len(members)))
+    limits = most_nodes, seconds(spec.bookings.max_duration)
+    pod_policy = to_pod_policy(governing.drain, spec.time_zone)
+    return PoolEntry(
+        spec.policy, policy, members, problem, limits, spec.time_zone, pod_policy=pod_policy
+    )
+
+
 def _add_devices(
     inventory: Inventory,
-    devices: Mapping[str, Custom],
-    profiles: Mapping[str, Custom],
+    devices: Watch[Custom],
+    profiles: Mapping[str, ProfileSpec | Why],
     nodes: Mapping[str, Node],
 ) -> None:
-    parsed = {name: parse(ProfileSpec, profile.spec) for name, profile in profiles.items()}
-    for name, device in sorted(devices.items()):
-        spec = parse(DeviceSpec, device.spec)
-        if isinstance(spec, Why):
-            entry = DeviceEntry(device.spec.get("nodeName", ""), None, problem=spec)
-        else:
-            entry = DeviceEntry(spec.node_name or "", spec)
-            if spec.node_name and spec.node_name not in nodes:
-                entry.problem = Why(Reason.NODE_NOT_FOUND, f"there is no Node {spec.node_name}")
-            entry.meter = spec.prometheus
-            if not spec.node_name:
-                entry.profile = ASSUMED_EQUIPMENT
-                entry.delay_seconds = seconds(spec.off_delay) if spec.off_delay else None
-            if spec.profile:
-                missing = Why(Reason.PROFILE_NOT_FOUND, f"there is no PowerProfile {spec.profile}")
-                if isinstance(profile := parsed.get(spec.profile, missing), Why):
-                    entry.problem = profile
-                else:
-                    entry.profile = to_profile(profile)
-                    entry.meter = entry.meter or profile.prometheus
-            _add_depths(entry, spec, parsed.get(spec.profile or ""))
+    for name, device in sorted(devices.items.items()):
+        entry = devices.aside.attempt(device, READING_SPEC, _device_entry, device, profiles, nodes)
+        if isinstance(entry, Why):
+            entry = DeviceEntry(str(device.spec.get("nodeName", "")), None, problem=entry)
         inventory.devices[name] = entry
         entry.key = entry.node or f"device/{name}"
         inventory.devices_of[entry.key].append(name)
+
+
+def _device_entry(
+    device: Custom, profiles: Mapping[str, ProfileSpec | Why], nodes: Mapping[str, Node]
+) -> DeviceEntry | Why:
+    spec = parse(DeviceSpec, device.spec)
+    if isinstance(spec, Why):
+        return spec
+    # The search for conflicts reads all devices at once, so each is first tried alone.
+    list(clashes([("", spec)]))
+    entry = DeviceEntry(spec.node_name or "", spec)
+    if spec.node_name and spec.node_name not in nodes:
+        entry.problem = Why(Reason.NODE_NOT_FOUND, f"there is no Node {spec.node_name}")
+    entry.meter = spec.prometheus
+    if not spec.node_name:
+        entry.profile = ASSUMED_EQUIPMENT
+        entry.delay_seconds = seconds(spec.off_delay) if spec.off_delay else None
+    if spec.profile:
+        missing = Why(Reason.PROFILE_NOT_FOUND, f"there is no PowerProfile {spec.profile}")
+        if isinstance(profile := profiles.get(spec.profile, missing), Why):
+            entry.problem = profile
+        else:
+            entry.profile = to_profile(profile)
+            entry.meter = entry.meter or profile.prometheus
+    _add_depths(entry, spec, profiles.get(spec.profile or ""))
+    return entry
 
 
 def _add_depths(entry: DeviceEntry, spec: DeviceSpec, profile: ProfileSpec | Why | None) -> None:

@@ -9,7 +9,7 @@ from wattnap.kube.cache import Cache
 from wattnap.kube.client.node_marks import cordon_of
 from wattnap.kube.convert import nodes
 from wattnap.kube.convert.attachments import attached_volumes
-from wattnap.kube.convert.requests import amounts
+from wattnap.kube.convert.requests import amount, amounts
 from wattnap.kube.convert.volumes import claim_keys
 from wattnap.kube.types.objects import Node
 
@@ -55,7 +55,10 @@ class NodeFit:
         return (*taints, nodes.CORDON) if cordon_of(node) is Cordon.THEIRS else taints
 
     def pods(self, node: Node) -> list[PodView]:
-        """Return the node's pods, and those that DaemonSets have yet to give it."""
+        """Return the node's pods, and those that DaemonSets have yet to give it.
+
+        A daemon that is larger than the node will never run there, and so takes no room.
+        """
         meta, cache = node.metadata, self._cache
         pods = cache.pods_on(meta.name)
         owners = (cache.pods.items[pod.key].metadata.controller for pod in pods if pod.daemon)
@@ -64,5 +67,17 @@ class NodeFit:
         return pods + [
             daemon
             for uid, daemon in cache.daemons.items()
-            if uid not in present and daemon.needs.suits(meta.name, meta.labels, taints)
+            if uid not in present
+            and daemon.needs.suits(meta.name, meta.labels, taints)
+            and not _outgrows(daemon, node)
         ]
+
+
+def _outgrows(daemon: PodView, node: Node) -> bool:
+    """Leave out the extended resources, which a sleeper may have lost for now."""
+    size = node.status.allocatable
+    return any(
+        count > amount(name, size[name])
+        for name, count in daemon.needs.requests
+        if name in size and "/" not in name
+    )

@@ -107,6 +107,7 @@ class Blockers:
         if self.facts.longhorn_known != self._replicas.served:
             self.facts.longhorn_known = self._replicas.served
             self._outdated.add(_INSTANCE_MANAGERS)
+        self._follow_reach()
         if self._outdated:
             self._drop_outdated()
 
@@ -131,7 +132,7 @@ class Blockers:
                     # This stands for a pod that a DaemonSet has yet to create.
                     views.append(given)
                     continue
-                each = self._judged(pod, given, judged.situation, now)
+                each = self._judged_or_kept(pod, given, judged.situation, now)
             judged.pods[given.uid] = each
             judged.expires_at = min(judged.expires_at, each.verdict.expires_at)
             if each.verdict.rule:
@@ -141,6 +142,10 @@ class Blockers:
         judged.own = node_blockers(NodeSubject(node, self.facts, judged.situation.leaving, bound))
         self.nodes[name] = judged
         return views, judged.blocker
+
+    def block_node(self, node: str, why: Why) -> None:
+        """Record that the node could not be judged, so that it is judged anew next time."""
+        self.nodes[node] = JudgedNode(DrainSituation(), own=[Blocker(why)])
 
     def judge_leaving(self, pool: str, pod: Pod, given: PodView) -> PodView:
         """Judge a pod that was just read from the API server, on a node about to power off."""
@@ -160,6 +165,23 @@ class Blockers:
         if (verdict.eviction_blocker, verdict.daemon) != (given.eviction_blocker, given.daemon):
             view = replace(given, eviction_blocker=verdict.eviction_blocker, daemon=verdict.daemon)
         return JudgedPod(pod, given, view, verdict)
+
+    def _judged_or_kept(
+        self, pod: Pod, given: PodView, situation: DrainSituation, now: float
+    ) -> JudgedPod:
+        aside = self._cache.pods.aside
+        each = aside.attempt(pod, "judging it", self._judged, pod, given, situation, now)
+        if not isinstance(each, Why):
+            return each
+        verdict = PodVerdict((Blocker(each),), given.daemon, None, math.inf)
+        return JudgedPod(pod, given, replace(given, eviction_blocker=each), verdict)
+
+    def _follow_reach(self) -> None:
+        before, after = self.facts.set_aside, self._cache.reach()
+        self.facts.set_aside = after
+        self._cache.changed_nodes.update(n for n, _ in before.nodes.items() ^ after.nodes.items())
+        if namespaces := {key[0] for key, _ in before.pods.items() ^ after.pods.items()}:
+            self._outdated.add(PodTerm("", (), tuple(sorted(namespaces))))
 
     def _pool(self, name: str) -> _PoolState:
         return self._pools.get(name) or self._pools[""]

@@ -10,12 +10,14 @@ from wattnap.controllers.metrics.registry import Metrics
 from wattnap.controllers.rules.controller import RulesController
 from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.status.devices import watts_source
+from wattnap.controllers.status.readiness import ReadinessController
 from wattnap.core.model.device import Phase
 from wattnap.core.model.profile import JOULES_PER_KWH
 from wattnap.core.reasons import Why
 from wattnap.kube.blockers.pod_policy import to_pod_policy
 from wattnap.kube.blockers.rule_review import review
 from wattnap.kube.client.rest import Json
+from wattnap.kube.types.objects import Custom
 
 _TOTALS = {"watts", "wattsSource", "energyKwh", "monthKwh", "savedKwh", "wouldSaveKwh"}
 _TOTALS |= {"history", *FIELDS.values()}
@@ -35,12 +37,18 @@ def _warnings(fleet: Fleet, spec: PolicySpec, pools: list[str]) -> list[str]:
 class StatusController:
     """Accounts for each pool's energy, and shows it in status and in the metrics."""
 
-    def __init__(self, context: Context, rules: RulesController, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        context: Context,
+        rules: RulesController,
+        readiness: ReadinessController,
+        metrics: Metrics,
+    ) -> None:
         self.accounts: dict[str, Account] = {}
         self.months: dict[str, Months] = {}
         """Both are by the pool's name."""
         self._cache, self._fleet, self._statuses = context.cache, context.fleet, context.statuses
-        self._rules, self._metrics = rules, metrics
+        self._rules, self._readiness, self._metrics = rules, readiness, metrics
         self._by_uid: dict[str, tuple[Account, Months]] = {}
 
     def contribute(self, inputs: Inputs, now: float) -> None:
@@ -52,35 +60,43 @@ class StatusController:
 
     def report(self, decision: Decision, now: float) -> None:
         """Bring the accounts up to date, and write the status of the pools and the policies."""
-        tasks, fleet, plan = decision.tasks, self._fleet, decision.plan
-        pools, by_rules = self._cache.custom[POOL.name].items, self._rules.status
-        self._by_uid = {
-            pool.metadata.uid: self._by_uid.get(pool.metadata.uid)
-            or (Account.resume(pool.status, now), Months(pool.status))
-            for pool in pools.values()
-        }
-        self.accounts = {name: self._by_uid[pool.metadata.uid][0] for name, pool in pools.items()}
-        self.months = {name: self._by_uid[pool.metadata.uid][1] for name, pool in pools.items()}
-        for name, pool in pools.items():
-            with self.months[name].counting(self.accounts[name]):
-                self.accounts[name].advance(
-                    tally(fleet, plan, name), now, fleet.inventory.pools[name].time_zone
+        pools, policies = self._cache.custom[POOL.name], self._cache.custom[POLICY.name]
+        known, self._by_uid, self.accounts, self.months = self._by_uid, {}, {}, {}
+        for name, pool in pools.items.items():
+            uid = pool.metadata.uid
+            with pools.aside.guard(pool, "working out its status"):
+                self.accounts[name], self.months[name] = self._by_uid[uid] = known.get(uid) or (
+                    Account.resume(pool.status, now),
+                    Months(pool.status),
                 )
-            self.accounts[name].follow(fleet.policy[name].tariffs, decision.snapshot.signals)
-            problem = fleet.policy[name].paused or fleet.inventory.pools[name].problem
-            status = self._pool_status(fleet, name) | by_rules.get(name, {})
-            self._statuses.offer(tasks, POOL, pool, status, problem, now, _TOTALS)
-        for name, policy in self._cache.custom[POLICY.name].items.items():
-            users = [n for n, pool in fleet.inventory.pools.items() if pool.policy_name == name]
-            rules = [rule for user in users for rule in by_rules.get(user, {}).get("rules") or ()]
-            spec = fleet.inventory.policies[name]
-            found = spec if isinstance(spec, Why) else fleet.inventory.model_of(spec)
-            problem = found if isinstance(found, Why) else None
-            warnings = [] if isinstance(spec, Why) else _warnings(fleet, spec, users)
-            status = {"pools": users, "rules": rules or None, "warnings": warnings or None}
-            self._statuses.offer(tasks, POLICY, policy, status, problem, now)
-        self._metrics.governed = by_rules
-        self._metrics.latest = (fleet, plan, self.accounts)
+                self._report_pool(decision, pool, now)
+                self._readiness.reported.add(name)
+        for policy in policies.items.values():
+            with policies.aside.guard(policy, "working out its status"):
+                self._report_policy(decision, policy, now)
+        self._metrics.governed = self._rules.status
+        self._metrics.latest = (self._fleet, decision.plan, self.accounts)
+
+    def _report_pool(self, decision: Decision, pool: Custom, now: float) -> None:
+        fleet, name = self._fleet, pool.metadata.name
+        account, zone = self.accounts[name], fleet.inventory.pools[name].time_zone
+        with self.months[name].counting(account):
+            account.advance(tally(fleet, decision.plan, name), now, zone)
+        account.follow(fleet.policy[name].tariffs, decision.snapshot.signals)
+        status = self._pool_status(fleet, name) | self._rules.status.get(name, {})
+        problem = self._readiness.problem(name, now)
+        self._statuses.offer(decision.tasks, POOL, pool, status, problem, now, _TOTALS)
+
+    def _report_policy(self, decision: Decision, policy: Custom, now: float) -> None:
+        fleet, name, by_rules = self._fleet, policy.metadata.name, self._rules.status
+        users = [n for n, pool in fleet.inventory.pools.items() if pool.policy_name == name]
+        rules = [rule for user in users for rule in by_rules.get(user, {}).get("rules") or ()]
+        spec = fleet.inventory.policies[name]
+        found = spec if isinstance(spec, Why) else fleet.inventory.model_of(spec)
+        problem = found if isinstance(found, Why) else None
+        warnings = [] if isinstance(spec, Why) else _warnings(fleet, spec, users)
+        status = {"pools": users, "rules": rules or None, "warnings": warnings or None}
+        self._statuses.offer(decision.tasks, POLICY, policy, status, problem, now)
 
     def _pool_status(self, fleet: Fleet, name: str) -> Json:
         account = self.accounts[name]

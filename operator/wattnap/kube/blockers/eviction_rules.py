@@ -183,6 +183,12 @@ def disruption_budgets(subject: PodSubject) -> Blocker | None:
     return Blocker(subject.why(Reason.DISRUPTION_BUDGET, predicate))
 
 
+def touched_by_bad_object(subject: PodSubject) -> Blocker | None:
+    """Block a pod whose eviction depends on an object that is set aside."""
+    why = subject.facts.set_aside.of_pod(subject.pod.metadata)
+    return Blocker(why) if why else None
+
+
 def outside_window(subject: PodSubject) -> Blocker | None:
     """Block a pod until the policy's next drain window opens."""
     opens_at = subject.situation.window_opens_at

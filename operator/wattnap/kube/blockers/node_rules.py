@@ -23,6 +23,12 @@ def control_plane(subject: NodeSubject) -> Blocker | None:
     return None
 
 
+def touched_by_bad_object(subject: NodeSubject) -> Blocker | None:
+    """Block a node that is set aside, or that an object which is set aside names."""
+    why = subject.facts.set_aside.nodes.get(subject.node.metadata.name)
+    return Blocker(why) if why else None
+
+
 def cordoned(subject: NodeSubject) -> Blocker | None:
     """Block a node that someone other than Wattnap has cordoned."""
     return Blocker(CORDONED) if cordon_of(subject.node) is Cordon.THEIRS else None

@@ -31,6 +31,7 @@ DAEMON_RULES: tuple[BlockerRule[PodSubject], ...] = (
 
 POD_RULES: tuple[BlockerRule[PodSubject], ...] = (
     *DAEMON_RULES,
+    eviction_rules.touched_by_bad_object,
     eviction_rules.kept_by_rule,
     eviction_rules.no_controller,
     eviction_rules.running_job,
@@ -48,6 +49,7 @@ POD_RULES: tuple[BlockerRule[PodSubject], ...] = (
 NODE_RULES: tuple[BlockerRule[NodeSubject], ...] = (
     node_rules.control_plane,
     node_rules.cordoned,
+    node_rules.touched_by_bad_object,
     node_rules.scale_down_disabled,
     node_rules.holds_longhorn_replica,
     node_rules.unused_longhorn_volume,

@@ -12,6 +12,7 @@ from wattnap.kube.blockers.budgets import Budgets
 from wattnap.kube.blockers.kubevirt import VirtualMachines
 from wattnap.kube.blockers.longhorn import ByNode
 from wattnap.kube.blockers.pod_policy import CAUTIOUS, PodPolicy
+from wattnap.kube.blockers.reach import Reach
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.types.objects import Node, Object
 from wattnap.kube.types.pods import Pod
@@ -28,6 +29,7 @@ class Facts:
     longhorn_volumes: ByNode = field(default_factory=ByNode)
     longhorn_known: bool = False
     """Whether Longhorn's Replicas could be listed."""
+    set_aside: Reach = field(default_factory=Reach)
 
 
 NO_FACTS = Facts()

@@ -3,10 +3,12 @@
 import msgspec
 
 from wattnap.kube.client.rest import ApiError, Client
-from wattnap.kube.client.watch import list_all
+from wattnap.kube.client.watch import list_readable
 from wattnap.kube.types.objects import Fields, Object
+from wattnap.kube.types.quantity import units
 
 _API = "/apis/metrics.k8s.io/v1beta1"
+_NANO = 10**9
 
 
 class _Container(Fields):
@@ -23,13 +25,11 @@ async def cpus_used(client: Client, plural: str) -> dict[str, float]:
 
     Raises ApiError, with 404 if the cluster has no such API.
     """
-    from kubernetes.utils import parse_quantity
-
     try:
-        items, _ = await list_all(client, f"{_API}/{plural}", _Metrics)
+        items = await list_readable(client, f"{_API}/{plural}", _Metrics)
         return {
             item.metadata.key: sum(
-                max(float(parse_quantity(usage.get("cpu", "0"))), 0)
+                max(units(usage.get("cpu", "0"), _NANO), 0) / _NANO
                 for usage in (item.usage, *(each.usage for each in item.containers))
             )
             for item in items

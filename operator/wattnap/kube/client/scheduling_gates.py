@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wattnap.api.base.fields import seconds
 from wattnap.errors import WattnapError
 from wattnap.kube.client.rest import ApiError, Client
-from wattnap.kube.client.watch import list_all
+from wattnap.kube.client.watch import list_readable
 from wattnap.kube.types.objects import Meta
 from wattnap.kube.types.pods import UNFINISHED, Pod, PodSpec
 
@@ -116,7 +116,7 @@ async def lift_all(client: Client) -> list[str]:
     unbound = f"{UNFINISHED},spec.nodeName="
     for _ in range(_ROUNDS):
         refusals.clear()
-        pods, _ = await list_all(client, "/api/v1/pods", Pod, fieldSelector=unbound)
+        pods = await list_readable(client, "/api/v1/pods", Pod, fieldSelector=unbound)
         gated = [pod for pod in pods if is_flexible(pod.spec)]
         found.update(pod.metadata.key for pod in gated)
         await asyncio.gather(*map(attempt, gated))
