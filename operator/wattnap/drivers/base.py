@@ -22,6 +22,13 @@ class DriverError(Exception):
     """The machine's controller failed or refused. The message holds no credential."""
 
 
+class DeclinedError(DriverError):
+    """The command has certainly not been carried out, and will not be.
+
+    After any other DriverError, a shutdown counts as pending.
+    """
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """The state of a machine as its controller reports it. None means that it does not say."""

@@ -14,7 +14,7 @@ import asyncssh
 from wattnap.api.v1alpha1.drivers import SshSpec
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.profile import Power
-from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, DriverInputs, Reading
+from wattnap.drivers.base import TIMEOUT_SECONDS, DeclinedError, DriverError, DriverInputs, Reading
 
 _SILENCE_SECONDS = 4
 _MAX_REPLY_BYTES = 4096
@@ -36,6 +36,8 @@ class Fixed(StrEnum):
     IS_THROTTLED = "systemctl is-active wattnap-throttle.service"
 
 
+_DID_NOT_RUN = (1, 126, 127)
+"""The statuses of a command that sudo or systemctl refused, or that the shell could not start."""
 _ENDS_THE_SESSION = (Fixed.POWER_OFF, Fixed.HIBERNATE, Fixed.SUSPEND)
 
 
@@ -93,7 +95,8 @@ class SshDriver:
             raise
         # A machine that obeys may be gone before it can report the command's status.
         if status != 0 and not (status in (None, -1) and command in _ENDS_THE_SESSION):
-            raise DriverError(f"`{command}` ended with status {status} on {self._spec.host}")
+            kind = DeclinedError if status in _DID_NOT_RUN else DriverError
+            raise kind(f"`{command}` ended with status {status} on {self._spec.host}")
 
     async def suspend(self, depth: Depth) -> None:
         """Ask the operating system to suspend or to hibernate."""

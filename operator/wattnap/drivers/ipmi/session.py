@@ -11,7 +11,7 @@ from pyghmi.ipmi import command, sdr
 from pyghmi.ipmi.private import constants
 from pyghmi.ipmi.private import session as wire
 
-from wattnap.drivers.base import DriverError
+from wattnap.drivers.base import DeclinedError, DriverError
 from wattnap.drivers.sensors import is_inlet, is_total_power
 
 POWER_DOWN, POWER_UP, SOFT_SHUTDOWN = 0, 1, 5
@@ -23,6 +23,7 @@ _POWER_READING = (0x2C, 0x02)  # DCMI 6.6.1
 _DCMI = 0xDC
 _MEASURING = 0x40
 _OPERATOR = 3
+_NOT_ALLOWED = (0xC1, 0xCC, 0xD4)
 _NO_ANSWER = 0xFFFF
 _RECHECK_SECONDS = 0.05
 _LOGIN_SECONDS = 12
@@ -40,6 +41,10 @@ if hasattr(wire, "_io_wait"):
 
 class RefusedError(DriverError):
     """The BMC answered, with a completion code other than 0."""
+
+
+class _NotAllowedError(RefusedError, DeclinedError):
+    """The code says that the BMC does not know the command, or that the user may not give it."""
 
 
 class _Standard(command.Command):  # type: ignore[misc]
@@ -127,4 +132,5 @@ class Session:
             return bytes(reply["data"])
         if reply.get("code", _NO_ANSWER) == _NO_ANSWER:
             raise DriverError("the BMC does not answer")
-        raise RefusedError(f"the BMC refused: {reply['error']}")
+        kind = _NotAllowedError if reply["code"] in _NOT_ALLOWED else RefusedError
+        raise kind(f"the BMC refused: {reply['error']}")

@@ -9,7 +9,7 @@ from time import monotonic
 
 from wattnap.api.v1alpha1.drivers import RedfishSpec
 from wattnap.core.model.profile import Power
-from wattnap.drivers.base import TIMEOUT_SECONDS, DriverError, DriverInputs, Reading
+from wattnap.drivers.base import TIMEOUT_SECONDS, DeclinedError, DriverError, DriverInputs, Reading
 from wattnap.drivers.redfish.documents import Document, text_at
 from wattnap.drivers.redfish.limit import read_limit, set_limit
 from wattnap.drivers.redfish.meters import Meters
@@ -18,6 +18,8 @@ from wattnap.drivers.redfish.system import System
 from wattnap.drivers.redfish.transport import Address
 
 BUTTON_REST_SECONDS = 60
+_DECLINED = (400, 401, 403, 404, 405)
+"""After a conflict or an error of the BMC itself, a reset may be under way all the same."""
 _BUTTON = "PushPowerButton"
 _POWER = dict.fromkeys(("On", "PoweringOn", "PoweringOff", "Paused"), Power.ON) | {"Off": Power.OFF}
 
@@ -174,12 +176,14 @@ class RedfishDriver:
             self._pushed_at, self._pushed_in_state = monotonic(), state
         try:
             await bmc.system.reset(system, reset_type, repeatable=not toggles)
-        except RefusedError:
+        except RefusedError as error:
             if toggles:
                 self._pushed_at = -math.inf
             # Many BMCs refuse a reset to the state that the machine has reached meanwhile.
             if (await self._look(bmc))[1] not in done:
                 bmc.system.forget_resets()
+                if error.status in _DECLINED:
+                    raise DeclinedError(str(error)) from None
                 raise
 
 
