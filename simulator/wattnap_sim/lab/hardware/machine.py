@@ -90,6 +90,8 @@ class Machine:
         self._joules = 0.0
         self._since = self._metered_at = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
+        self._asked_at: float | None = None
+        """When it was asked for a shutdown that it has not begun yet."""
         self._harmed: set[str] = set()
         self._noise = random.Random(spec.name)
 
@@ -175,9 +177,12 @@ class Machine:
     def shut_down(self, into: State = State.OFF) -> None:
         """Begin an orderly shutdown into the given state, if the machine is running."""
         # While it boots there is no operating system to hear the request.
-        if self.state is State.RUNNING:
-            self._resting = into
-            self._enter(State.SHUTTING_DOWN)
+        if self.state is State.RUNNING and self._asked_at is None:
+            self._resting, self._asked_at = into, time.monotonic()
+            if self.faults.shutdown_delay_seconds:
+                self._schedule()
+            else:
+                self._enter(State.SHUTTING_DOWN)
 
     def throttle(self, on: bool) -> None:
         """Turn CPU throttling on or off, which lowers the draw while running."""
@@ -206,7 +211,7 @@ class Machine:
 
     def _enter(self, state: State) -> None:
         self._integrate()
-        self.state, self._since = state, time.monotonic()
+        self.state, self._since, self._asked_at = state, time.monotonic(), None
         # A pod dies when the shutdown begins, even if it is deleted before the power goes.
         if state in (State.SHUTTING_DOWN, State.OFF):
             self._harmed.update(self.workload())
@@ -231,6 +236,9 @@ class Machine:
         elif self.state is State.SHUTTING_DOWN:
             seconds = self.spec.shutdown_seconds + self.faults.extra_shutdown_seconds
             then = self._resting
+        elif self._asked_at is not None:
+            seconds = self._asked_at - self._since + self.faults.shutdown_delay_seconds
+            then = State.SHUTTING_DOWN
         else:
             return
         left = self._since + seconds - time.monotonic()

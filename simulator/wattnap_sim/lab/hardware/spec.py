@@ -91,6 +91,7 @@ class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pod_termination_seconds: _Seconds = 0
     detach_seconds: _Seconds = 0
     never_detaches: bool = False
+    shutdown_delay_seconds: _Seconds = 0
 
 
 def numbered(count: int, prefix: str = "node") -> list[MachineSpec]:
