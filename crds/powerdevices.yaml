@@ -581,6 +581,27 @@ spec:
               bootId:
                 type: string
                 description: The node's boot ID before it slept.
+              pendingShutdown:
+                properties:
+                  requests:
+                    description: How many were sent.
+                    type: integer
+                  sentAt:
+                    description: When the last of them was sent.
+                    type: string
+                  lateSeconds:
+                    description: The pool's lateShutdownTimeout at that time.
+                    type: number
+                  timeoutSeconds:
+                    description: The pool's shutdownTimeout at that time.
+                    type: number
+                required:
+                - requests
+                - sentAt
+                - lateSeconds
+                - timeoutSeconds
+                type: object
+                description: While this is set, the node does not return to service.
               resources:
                 additionalProperties:
                   type: integer

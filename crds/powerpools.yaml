@@ -139,8 +139,8 @@ spec:
                 type: string
               brakeAt:
                 default: 10%
-                description: Sleeping stops once this many nodes have died or failed to wake in an hour.
-                  A percentage rounds up, to at least 3.
+                description: Sleeping stops once this many nodes have died or failed to wake in an hour,
+                  or do not shut down. A percentage rounds up, to at least 3.
                 maximum: 1000000
                 minimum: 0
                 pattern: ^(100|[1-9]?[0-9])%$

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.core.lifecycle.pending_shutdown import seconds_left
 from wattnap.core.model.dependency_graph import wire
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import DeviceState, Phase
@@ -83,16 +84,19 @@ class DirectWake:
 
         tasks.update((name, asyncio.create_task(in_turn(m))) for name, m in machines.items())
         if tasks:
-            done, late = await asyncio.wait(tasks.values(), timeout=seconds)
-            for task in late:
-                task.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+            try:
+                done, _ = await asyncio.wait(tasks.values(), timeout=seconds)
+            finally:
+                for task in tasks.values():
+                    task.cancel()
+                await asyncio.gather(*tasks.values(), return_exceptions=True)
             for task in done:
                 task.result()
 
     async def _bring_up(self, machine: Machine, patient: bool, depended_on: bool) -> None:
         node = self.nodes.get(machine.spec.node_name or "")
-        if node and machine.state.depth is Depth.POWER_OFF and _in_a_new_boot(machine, node):
+        rebooted = node and machine.state.depth is Depth.POWER_OFF and _in_a_new_boot(machine, node)
+        if rebooted and not _may_still_stop(machine, boot_ended=True):
             return
         machine.message = "its driver has not answered"
         driver = await self._connect(machine.spec)
@@ -124,9 +128,12 @@ class DirectWake:
             try:
                 reading = await _read(machine, driver)
                 if reading.power is Power.ON and not reading.throttled:
-                    if self._is_back(machine, reading):
+                    if not self._is_back(machine, reading):
+                        machine.message = "it is on, but has not come back as a Ready node"
+                    elif _may_still_stop(machine, boot_ended=self._went_down(machine)):
+                        machine.message = "it was asked to shut down, and still may; reboot it"
+                    else:
                         return
-                    machine.message = "it is on, but has not come back as a Ready node"
                 elif time.monotonic() - sent_at >= _RESEND_SECONDS:
                     await driver.wake(machine.state.depth)
                     sent_at, machine.switched_on = time.monotonic(), True
@@ -138,6 +145,12 @@ class DirectWake:
                     raise
             pause = (time.monotonic() - began) / 10
             await asyncio.sleep(min(max(pause, _QUICKEST_POLL_SECONDS), _SLOWEST_POLL_SECONDS))
+
+    def _went_down(self, machine: Machine) -> bool:
+        """For a machine that is back. A resume keeps the boot ID."""
+        node, state = self.nodes.get(machine.spec.node_name or ""), machine.state
+        resumed = state.depth is not Depth.POWER_OFF and state.phase is Phase.WAKING
+        return node is None or machine.switched_on or resumed or _in_a_new_boot(machine, node)
 
     def _is_back(self, machine: Machine, reading: Reading) -> bool:
         """For a machine that has power."""
@@ -164,6 +177,13 @@ async def _read(machine: Machine, driver: Combined) -> Reading:
             raise
         # The packet needs nothing of the driver that failed.
         return Reading(Power.UNKNOWN)
+
+
+def _may_still_stop(machine: Machine, *, boot_ended: bool) -> bool:
+    pending = machine.state.pending
+    return bool(
+        pending and seconds_left(pending, time.time() - pending.sent_at, boot_ended=boot_ended) > 0
+    )
 
 
 def _in_a_new_boot(machine: Machine, node: Node) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from wattnap.admin.direct_wake import DirectWake, Machine
+from wattnap.api.base.model import Kind
 from wattnap.api.base.status import store_state
 from wattnap.api.convert import to_profile
 from wattnap.api.v1alpha1.device import DEVICE, DeviceSpec
@@ -44,7 +45,8 @@ class Takeover:
         self.machines: dict[str, Machine] = {}
         self.unreadable: dict[str, str] = {}
         """The devices that are down and whose specs this release cannot read, with the cause."""
-        self.deleting: set[str] = set()
+        self.abandoned: set[str] = set()
+        """The devices that are being deleted, and whose Node has been deleted too."""
         self._client = client
         self._watch = Watch(client, NODES, Node, lambda *_: None)
         self.nodes = self._watch.items
@@ -56,18 +58,28 @@ class Takeover:
     async def read(self) -> None:
         """Read the Nodes, PowerProfiles and PowerDevices into `machines`."""
         await self._watch.read_once()
-        declared = (await list_all(self._client, PROFILE.path(), Custom))[0]
+        declared = await self.resources(PROFILE)
         profiles = {each.metadata.name: parse(ProfileSpec, each.spec) for each in declared}
-        for device in (await list_all(self._client, DEVICE.path(), Custom))[0]:
+        for device in await self.resources(DEVICE):
             name, spec = device.metadata.name, parse(DeviceSpec, device.spec)
-            state = first_state(device, self.nodes.get(device.spec.get("nodeName", "")), LONG_AGO)
-            if device.metadata.deletion_timestamp:
-                self.deleting.add(name)
+            node = device.spec.get("nodeName", "")
+            state = first_state(device, self.nodes.get(node), time.time())
+            if device.metadata.deletion_timestamp and node and node not in self.nodes:
+                self.abandoned.add(name)
             if not isinstance(spec, Why):
                 profile = profile_for(spec, profiles.get(spec.profile or ""))
                 self.machines[name] = Machine(name, spec, profile, state)
             elif state.fenced:
                 self.unreadable[name] = spec.message
+
+    async def resources(self, kind: Kind) -> list[Custom]:
+        """List the resources of a kind. There are none if its CRD has been deleted."""
+        try:
+            return (await list_all(self._client, kind.path(), Custom))[0]
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return []
 
     async def hold(self, machines: Iterable[Machine], reason: str) -> None:
         """Put a hold on the machines' Nodes, so that an operator that returns keeps them awake."""
@@ -98,7 +110,8 @@ class Takeover:
     async def _hand_back(self, machine: Machine) -> None:
         if machine.state.phase is not Phase.AWAKE:
             status = store_state(_awake(machine.state, time.time()), RUNNING)
-            await self._client.patch(f"{DEVICE.path(machine.name)}/status", {"status": status})
+            path = f"{DEVICE.path(machine.name)}/status"
+            await _despite_conflicts(lambda: self._client.patch(path, {"status": status}))
         if machine.spec.node_name in self.nodes:
             await self.edit_node(
                 machine.spec.node_name or "", lambda n: marks_patch(n, DeviceState())
@@ -138,6 +151,7 @@ def _awake(state: DeviceState, now: float) -> DeviceState:
         commanded_at=LONG_AGO,
         retry_at=LONG_AGO,
         boot_id=None,
+        pending=None,
         resources=(),
         draining=frozenset(),
         depth=Depth.POWER_OFF,
@@ -145,7 +159,7 @@ def _awake(state: DeviceState, now: float) -> DeviceState:
     )
 
 
-async def _despite_conflicts(attempt: Callable[[], Awaitable[None]]) -> None:
+async def _despite_conflicts(attempt: Callable[[], Awaitable[object]]) -> None:
     """Run a write, and retry it after a conflict.
 
     A node that has just come back is being edited by the node controller too.

@@ -2,6 +2,8 @@
 
 import asyncio
 import difflib
+import signal
+import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +11,7 @@ from typing import TypeVar
 from wattnap.admin.installation import operator_leads
 from wattnap.api.base.model import Kind
 from wattnap.cli.output import stderr
-from wattnap.errors import BadInputError, WattnapError
+from wattnap.errors import BadInputError, InterruptError, WattnapError
 from wattnap.kube.client.node_marks import NODES
 from wattnap.kube.client.rest import ApiError, Client, connect
 from wattnap.kube.client.watch import list_all
@@ -27,7 +29,25 @@ def on_cluster(
         async with connect(kubeconfig, context) as client:
             return await work(client)
 
-    return asyncio.run(connected())
+    return interruptibly(connected)
+
+
+def interruptibly(work: Callable[[], Awaitable[T]]) -> T:
+    """Run the coroutine `work`. Ctrl-C, SIGTERM and a closed terminal cancel it, and say so."""
+
+    async def listening() -> T:
+        task = asyncio.ensure_future(work())
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                # A signal that the caller ignores, as under nohup, stays ignored.
+                if signal.getsignal(number) is not signal.SIG_IGN:
+                    asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            raise InterruptError("interrupted. It is safe to run the command again.") from None
+
+    return asyncio.run(listening())
 
 
 async def resources(client: Client, kind: Kind) -> list[Custom]:

@@ -14,7 +14,7 @@ from wattnap.core.reasons import Why
 from wattnap.kube.blockers.reach import Reach, reach_of
 from wattnap.kube.blockers.registry import is_daemon
 from wattnap.kube.client.decoding import Unreadable
-from wattnap.kube.client.node_marks import NODES, RANK, UNCOUNTED
+from wattnap.kube.client.node_marks import NODES, RANK, STOPPING, UNCOUNTED
 from wattnap.kube.client.rest import ApiError, Client
 from wattnap.kube.client.set_aside import BadObject
 from wattnap.kube.client.watch import Watch
@@ -308,7 +308,7 @@ class Cache:
         keys = {key for key, _ in old.metadata.labels.items() ^ new.metadata.labels.items()}
         pools = self.custom[POOL.name].items.values()
         return any(
-            key not in (UNCOUNTED, RANK) or any(key in str(pool.spec) for pool in pools)
+            key not in (UNCOUNTED, RANK, STOPPING) or any(key in str(pool.spec) for pool in pools)
             for key in keys
         )
 

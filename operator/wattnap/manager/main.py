@@ -23,6 +23,7 @@ from wattnap.errors import BadInputError, WattnapError
 from wattnap.kube.client.lease import Lease
 from wattnap.kube.client.rest import Client, connect
 from wattnap.manager import kopf_handlers
+from wattnap.manager.clock import watch_clock
 from wattnap.manager.loop import Loop
 from wattnap.manager.tls import TlsFiles, for_known_clients, server_context
 
@@ -65,6 +66,8 @@ async def run(options: Options) -> None:
         lease = Lease(client, options.namespace, options.identity)
         metrics = Metrics()
         metrics.leader.set_function(lambda: lease.held)
+        events = asyncio.get_running_loop()
+        metrics.tasks.set_function(lambda: len(asyncio.all_tasks(events)))
         secrets = Secrets(client, options.namespace, readable=not options.observe_only)
         access = Access(
             secrets,
@@ -89,6 +92,7 @@ async def _lead(client: Client, lease: Lease, loop: Loop, stop: asyncio.Event) -
     # kopf takes over the signals and returns on one. It then cancels every task younger than it.
     await _first_of(
         asyncio.create_task(lease.keep()),
+        asyncio.create_task(watch_clock()),
         asyncio.create_task(loop.run()),
         asyncio.create_task(_run_kopf(client, loop, stop)),
     )

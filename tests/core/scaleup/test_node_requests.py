@@ -6,7 +6,7 @@ from support.views import node, pod, policy, woken
 from wattnap.core.decide import decide
 from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.dead_nodes import Health, to_taint
-from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.device import DeviceState, PendingShutdown, Phase
 from wattnap.core.model.policy import Upkeep
 from wattnap.core.model.snapshot import NodeRequest, Snapshot, node_view
 from wattnap.core.reasons import Reason, Why
@@ -67,6 +67,13 @@ def test_the_brake_counts_failed_wakes_and_deaths_of_the_last_hour(now, braked):
         nodes, {"b": 100, "elsewhere": 100}, policy(upkeep=Upkeep(brake_at=2))["main"], now
     )
     assert (found is not None) is braked
+
+
+def test_the_brake_counts_nodes_that_do_not_shut_down():
+    deaf = DeviceState(Phase.FAILED, pending=PendingShutdown(3, 0, 3600, 120))
+    nodes = [node("a", state=deaf), node("b", state=deaf), node("c")]
+    found = brake(nodes, {}, policy(upkeep=Upkeep(brake_at=2))["main"], 200)
+    assert "2 do not shut down" in found.message
 
 
 def zone(*, ready, dead, queued_sleepers):

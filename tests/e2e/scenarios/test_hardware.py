@@ -50,7 +50,7 @@ def test_a_node_that_does_not_shut_down_fails_without_a_hard_cut_and_is_not_stra
     deaf, late = cluster.nodes
     cluster.lab.set_faults(deaf, ignores_shutdown=True)
     cluster.lab.set_faults(late, extra_shutdown_seconds=600)
-    cluster.pool(shutdownTimeout="4s")
+    cluster.pool(shutdownTimeout="4s", lateShutdownTimeout="30s")
 
     assert failure(cluster, deaf) == failure(cluster, late) == ["ShutdownTimeout"]
     cluster.lab.set_faults(late)

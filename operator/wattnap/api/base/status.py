@@ -8,15 +8,22 @@ from typing import Any
 import msgspec
 
 from wattnap.core.model.depths import Depth
-from wattnap.core.model.device import LONG_AGO, DeviceState, Phase
+from wattnap.core.model.device import LONG_AGO, DeviceState, PendingShutdown, Phase
 from wattnap.core.model.wake_test import WakeTest
 from wattnap.core.reasons import Reason, Why
 
+_FIRST = datetime(1, 1, 2, tzinfo=UTC).timestamp()
+_LAST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
+
 
 def timestamp(time: float, precision: str = "microseconds") -> str | None:
-    """Write seconds since the epoch as RFC 3339 in UTC, or return None for an infinite time."""
-    if math.isinf(time):
+    """Write seconds since the epoch as RFC 3339 in UTC, or return None for an infinite time.
+
+    A time outside the years 1 to 9999, which RFC 3339 cannot hold, becomes the nearest one inside.
+    """
+    if not math.isfinite(time):
         return None
+    time = min(max(time, _FIRST), _LAST)
     return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
@@ -72,7 +79,22 @@ def store_state(state: DeviceState, why: Why) -> dict[str, Any]:
         "draining": sorted(state.draining) or None,
         "evictions": [{"time": timestamp(t), "pods": n} for t, n in state.evictions] or None,
         "shutdowns": [timestamp(time) for time in state.shutdowns] or None,
+        "pendingShutdown": state.pending and _store_pending(state.pending),
     }
+
+
+def _store_pending(pending: PendingShutdown) -> dict[str, Any]:
+    return {
+        "requests": pending.requests,
+        "sentAt": timestamp(pending.sent_at),
+        "lateSeconds": pending.late_seconds,
+        "timeoutSeconds": pending.timeout_seconds,
+    }
+
+
+def _load_pending(stored: Mapping[str, Any]) -> PendingShutdown:
+    seconds = stored["lateSeconds"], stored["timeoutSeconds"]
+    return PendingShutdown(stored["requests"], epoch(stored["sentAt"]), *seconds)
 
 
 def load_state(status: Mapping[str, Any]) -> DeviceState | None:
@@ -102,6 +124,7 @@ def load_state(status: Mapping[str, Any]) -> DeviceState | None:
             draining=frozenset(status.get("draining", ())),
             evictions=tuple((epoch(e["time"]), e["pods"]) for e in status.get("evictions", ())),
             shutdowns=tuple(map(epoch, status.get("shutdowns", ()))),
+            pending=_load_pending(each) if (each := status.get("pendingShutdown")) else None,
         )
     except (KeyError, ValueError):
         return None

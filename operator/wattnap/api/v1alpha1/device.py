@@ -153,6 +153,15 @@ class Eviction(Model):
     pods: int = Field(description="How many pods it was to move.")
 
 
+class PendingShutdownStatus(Model):
+    """The requests to shut down that may still take effect."""
+
+    requests: int = Field(description="How many were sent.")
+    sent_at: str = Field(description="When the last of them was sent.")
+    late_seconds: float = Field(description="The pool's lateShutdownTimeout at that time.")
+    timeout_seconds: float = Field(description="The pool's shutdownTimeout at that time.")
+
+
 class DeviceStatus(Status):
     """A device's phase and watts, and the state from which the operator resumes after a restart."""
 
@@ -172,6 +181,9 @@ class DeviceStatus(Status):
     failures: int | None = Field(None, description="Sleeps and wakes that failed in a row.")
     retry_at: str | None = Field(None, description="When the back-off after a failure ends.")
     boot_id: str | None = Field(None, description="The node's boot ID before it slept.")
+    pending_shutdown: PendingShutdownStatus | None = Field(
+        None, description="While this is set, the node does not return to service."
+    )
     resources: dict[str, int] | None = Field(
         None, description="The node's extended resources before it slept."
     )

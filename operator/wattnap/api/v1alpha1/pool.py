@@ -39,8 +39,8 @@ class PoolSpec(Model):
     )
     brake_at: Count = Field(
         "10%",
-        description="Sleeping stops once this many nodes have died or failed to wake in an hour. "
-        "A percentage rounds up, to at least 3.",
+        description="Sleeping stops once this many nodes have died or failed to wake in an hour, "
+        "or do not shut down. A percentage rounds up, to at least 3.",
     )
     max_concurrent_sleeps: Count = Field(
         "10%", description="The most nodes draining or stopping at once. A percentage rounds up."

@@ -43,7 +43,6 @@ def command(
         "The operator is stopped, and its marks and finalizers are gone.",
     ]
     if result["leftOff"]:
-        lines.append(
-            f"Left off, being switched off by hand or deleted: {', '.join(result['leftOff'])}."
-        )
+        names = ", ".join(result["leftOff"])
+        lines.append(f"Left off, being switched off by hand or without a device: {names}.")
     emit(output, result, lambda: "\n".join(lines))

@@ -1,6 +1,5 @@
 """`wattnap wake --direct` and `--inventory`: waking from this machine, without the operator."""
 
-import asyncio
 import json
 import os
 import re
@@ -13,7 +12,7 @@ from wattnap.admin.installation import Installation, find_installation
 from wattnap.admin.takeover import Takeover, profile_for
 from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.api.v1alpha1.profile import ProfileSpec
-from wattnap.cli.cluster import require_nodes
+from wattnap.cli.cluster import interruptibly, require_nodes
 from wattnap.cli.output import Output, emit, stderr, table
 from wattnap.controllers.state.secrets import Credentials
 from wattnap.core.model.device import DeviceState
@@ -73,7 +72,7 @@ def wake_from_file(
         _LocalSecrets(credentials), allowed, _NoApi(), {}, nothing_to_hand_back
     )
     stderr.print(f"Waking {len(chosen)} devices from this machine, for up to {seconds:g} s.")
-    asyncio.run(direct_wake.run(chosen, seconds))
+    interruptibly(lambda: direct_wake.run(chosen, seconds))
     return _outcome(chosen.values())
 
 

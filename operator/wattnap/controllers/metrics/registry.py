@@ -52,6 +52,7 @@ class Metrics(Collector):
         )
         self.leader = Gauge("wattnap_leader", "1 on the replica that leads.", registry=registry)
         self.cache_fresh = Gauge("wattnap_cache_fresh", "1 if all watches work.", registry=registry)
+        self.tasks = Gauge("wattnap_tasks", "The process's asyncio tasks.", registry=registry)
         self.latest: tuple[Fleet, Plan, Mapping[str, Account]] | None = None
         self.governed: Mapping[str, Json] = {}
         """What the rules add to each pool's status."""

@@ -5,6 +5,7 @@ import math
 
 from msgspec.structs import replace
 
+from wattnap.api.v1alpha1.device import DEVICE
 from wattnap.api.v1alpha1.wake_test import REQUEST, requested
 from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.placement.controller import PlacementController
@@ -13,7 +14,7 @@ from wattnap.controllers.state.device import FINALIZER, Device
 from wattnap.controllers.status.devices import device_status
 from wattnap.core.lifecycle.equipment import step_equipment
 from wattnap.core.lifecycle.startup_taints import follow_taints
-from wattnap.core.lifecycle.state_machine import Command, Observation, Step, step
+from wattnap.core.lifecycle.state_machine import Command, Observation, Step, may_let_go, step
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Order, Plan
 from wattnap.core.model.policy import Limits
@@ -21,6 +22,7 @@ from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaledown.wake_test import follow
 from wattnap.core.scaleup.floors import UNMANAGED
+from wattnap.kube.client.node_marks import STOPPING
 from wattnap.kube.convert import nodes
 from wattnap.kube.types.objects import Node
 
@@ -48,8 +50,10 @@ class PowerController:
         steered = self._placement.in_force(plan)
         self._needed_at = min((e.at for e in snapshot.expected if e.at > now), default=math.inf)
         self._startup_taints = None
+        aside = self._cache.custom[DEVICE.name].aside
         for device in [each for each in self._fleet.devices.values() if not each.busy]:
-            decision.requeue_at(self._advance(decision.tasks, device, plan, steered, now))
+            with aside.guard(device.resource, "working out its next step"):
+                decision.requeue_at(self._advance(decision.tasks, device, plan, steered, now))
 
     def _advance(
         self, tasks: asyncio.TaskGroup, device: Device, plan: Plan, steered: bool, now: float
@@ -94,11 +98,13 @@ class PowerController:
         if node and move.state.taints is not None:
             move = replace(move, state=follow_taints(move.state, nodes.taint_keys(node), now))
         if move.state == device.state:
-            move = Step(device.state, move.command, move.requeue_time)
+            move = replace(move, state=device.state)
 
-        # A machine that cannot be woken does not hold up the deletion of its device for ever.
-        given_up = device.deleting and move.state.phase is Phase.FAILED
-        guarded = move.state.phase is not Phase.AWAKE and not given_up
+        gone = bool(device.entry.node) and node is None
+        let_go = device.deleting and may_let_go(move.state, seen.power, node_gone=gone)
+        guarded = move.state.phase is not Phase.AWAKE and not let_go
+        # On a Node without a device, the label would stand for a pending shutdown.
+        guarded |= node is not None and STOPPING in node.metadata.labels
         mismatch = guarded != (FINALIZER in device.resource.metadata.finalizers)
         status = device_status(fleet, plan, device, move.state, now)
         if status or move.command or (mismatch and not (guarded and device.deleting)):

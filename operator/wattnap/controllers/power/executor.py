@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from wattnap.api.base.status import store_state
 from wattnap.api.v1alpha1.device import DEVICE
@@ -15,11 +16,11 @@ from wattnap.controllers.power.preflight import DataCheck, preflight
 from wattnap.controllers.state.device import FINALIZER, Device
 from wattnap.controllers.state.pod_blockers import Blockers
 from wattnap.controllers.status.recorder import EventRecorder
-from wattnap.core.lifecycle.state_machine import Command, Step, refuse
-from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.lifecycle.state_machine import POWER_OFFS, Command, Step, refuse
+from wattnap.core.model.device import DeviceState, PendingShutdown, Phase
 from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Reason, Why
-from wattnap.drivers.base import DriverError
+from wattnap.drivers.base import DeclinedError, DriverError
 from wattnap.kube.blockers.kubevirt import is_launcher
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.lease import Lease
@@ -33,7 +34,6 @@ _PAUSE_AFTER_ERROR_SECONDS = 1
 # More would only queue in a slow API server, where the Lease has to wait behind them.
 _WRITES_AT_ONCE = 4
 _CHECKS_AT_ONCE = 32
-_CHECKED = (Command.SHUT_DOWN, Command.CUT_POWER)
 _NOT_LEADING = Why(Reason.CHECK_FAILED, "the operator could not renew its Lease")
 _READDRESSED = Why(Reason.CHECK_FAILED, "its BMC's address changed while it was being checked")
 
@@ -76,7 +76,7 @@ class Executor:
 
         `guarded` says whether the device is to have the finalizer.
         """
-        if step.command in _CHECKED:
+        if step.command in POWER_OFFS:
             # It is offered again when one ends. In a queue, its check and its time-outs would age.
             if len(self._checking) >= _CHECKS_AT_ONCE:
                 return
@@ -101,8 +101,10 @@ class Executor:
             before = device.state
             if step.command is Command.EVICT:
                 await self._evict(device, pool)
+            elif step.command is Command.POWER_ON:
+                await self._send(device, step.command)
             elif step.command:
-                await self._switch(device, pool, step.command)
+                await self._power_off(device, pool, step.command, step.pending)
             elif not guarded:
                 await self._set_finalizer(device, present=False)
         except ApiError as error:
@@ -192,23 +194,37 @@ class Executor:
         pods = len(cache.pods.items)
         return await preflight(client, device, pool, self._data, pods, hard=hard, judge=judge)
 
-    async def _switch(self, device: Device, pool: str, command: Command) -> None:
-        hard, checked = command is Command.CUT_POWER, device.poller
-        if command is not Command.POWER_ON:
-            blocker = await self._check(device, pool, hard=hard)
-            if device.poller is not checked:
-                blocker = blocker or _READDRESSED
-            if blocker := blocker or (None if self._lease.held else _NOT_LEADING):
-                before, device.obstacle = device.state, blocker
-                device.state = refuse(before, blocker, time.time())
-                await self._store(device, pool, before, store_state(device.state, device.state.why))
-                return
+    async def _power_off(
+        self, device: Device, pool: str, command: Command, pending: PendingShutdown | None
+    ) -> None:
+        before, checked = device.state, device.poller
+        blocker = await self._check(device, pool, hard=command is Command.CUT_POWER)
+        if not blocker and pending:
+            # The write also fails if another operator has touched the device since.
+            await self._move(device, pool, replace(before, pending=pending))
+        if device.poller is not checked:
+            blocker = blocker or _READDRESSED
+        if blocker := blocker or (None if self._lease.held else _NOT_LEADING):
+            device.obstacle = blocker
+            await self._move(device, pool, refuse(before, blocker, time.time()))
+        elif await self._send(device, command):
+            device.quiet_since = time.monotonic()
+        elif pending:
+            await self._move(device, pool, before)
+
+    async def _move(self, device: Device, pool: str, state: DeviceState) -> None:
+        before, device.state = device.state, state
+        await self._store(device, pool, before, store_state(state, state.why))
+
+    async def _send(self, device: Device, command: Command) -> bool:
+        """Send the command, and return whether the machine may have taken it."""
+        taken = True
         try:
             if device.poller is None:
-                raise DriverError("its spec is invalid")
+                raise DeclinedError("its spec is invalid")
             if command is Command.POWER_ON:
                 await device.poller.driver.wake(device.state.depth)
-            elif hard:
+            elif command is Command.CUT_POWER:
                 await device.poller.driver.power_off(hard=True)
             else:
                 await device.poller.driver.sleep(device.state.depth)
@@ -216,4 +232,6 @@ class Executor:
         except DriverError as error:
             log.warning("%s: %s failed: %s", device.name, command.name, error)
             device.obstacle = Why(Reason.BMC_UNREACHABLE, str(error))
+            taken = not isinstance(error, DeclinedError)
         device.commanded_at = time.time()
+        return taken

@@ -6,6 +6,7 @@ import msgspec
 
 from wattnap.api.convert import to_selector
 from wattnap.api.v1alpha1.pool import POOL, PoolSpec
+from wattnap.controllers.power.admission import await_refusals
 from wattnap.controllers.state.device import Device
 from wattnap.controllers.state.device_blockers import device_blocker
 from wattnap.controllers.state.equipment import still_needed, unfit
@@ -70,10 +71,13 @@ async def preflight(
         if hard and not (known and known.allow_hard_power_off):
             return Why(Reason.NO_GRACEFUL_SHUTDOWN, "the pool no longer allows a hard power-off")
         command = Command.CUT_POWER if hard else Command.SHUT_DOWN
+        name, poller = device.entry.node, device.poller
+        admission = poller and poller.access.admission_fence and device.state.may_lose_power
         return (
             await _fence(client, device, known, command)
-            or await data(device.entry.node)
-            or await _pods_and_volumes(client, device.entry.node, pods_in_cluster, judge)
+            or (await await_refusals(client, name) if admission else None)
+            or await data(name)
+            or await _pods_and_volumes(client, name, pods_in_cluster, judge)
         )
     except ApiError as error:
         return Why(Reason.CHECK_FAILED, f"it could not be checked before the power-off: {error}")

@@ -1,6 +1,7 @@
 """The operator's record of one PowerDevice: its resource, its state and its drivers."""
 
 import math
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -13,24 +14,36 @@ from wattnap.core.lifecycle.identity import Proof, verify_identity
 from wattnap.core.lifecycle.state_machine import Cordon, Observation
 from wattnap.core.metering.sampling import Sample
 from wattnap.core.model.depths import Depth, choose
-from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.device import DeviceState, PendingShutdown, Phase
+from wattnap.core.model.policy import Limits
 from wattnap.core.model.profile import Power, Profile
 from wattnap.core.reasons import Reason, Why
-from wattnap.kube.client.node_marks import FENCE, cordon_of, has_taint
+from wattnap.kube.client.node_marks import FENCE, STOPPING, boot_label, cordon_of, has_taint
 from wattnap.kube.convert import nodes
 from wattnap.kube.types.objects import Custom, Node
 
 FINALIZER = "wattnap.io/wake-first"
+
+_FOUND_STOPPING = Why(Reason.SHUTDOWN_TIMEOUT, "it was found shutting down")
 
 
 def first_state(resource: Custom, node: Node | None, now: float) -> DeviceState:
     """Return the state that a device starts with: the stored one, else one read from its Node."""
     if stored := load_state(resource.status):
         return stored
-    if node and has_taint(node, FENCE):
-        # The status was lost, as in a restore from backup. The fence shows that the sleep is ours.
-        return DeviceState(Phase.ASLEEP, Why(Reason.EMPTY, "it was found asleep"), since=now)
-    return DeviceState(since=now)
+    # The status was lost, as in a restore from backup. A fence shows that the sleep is ours.
+    return (fenced_state(node, now) if node else None) or DeviceState(since=now)
+
+
+def fenced_state(node: Node, now: float) -> DeviceState | None:
+    """Return the state that a Node's marks stand for, or None if it has no fence."""
+    if not has_taint(node, FENCE):
+        return None
+    if node.ready and node.metadata.labels.get(STOPPING) == boot_label(node):
+        pending = PendingShutdown(1, now, Limits().late_shutdown_seconds, 0)
+        boot_id = node.status.node_info.boot_id
+        return DeviceState(Phase.FAILED, _FOUND_STOPPING, now, boot_id=boot_id, pending=pending)
+    return DeviceState(Phase.ASLEEP, Why(Reason.EMPTY, "it was found asleep"), since=now)
 
 
 @dataclass
@@ -54,9 +67,12 @@ class Device:
     settled: tuple[object, ...] = ()
     """What its status was last worked out from, if the stored one would do."""
     meter: Meter = field(init=False)
+    quiet_since: float = field(init=False)
+    """Since when, by time.monotonic, no request to shut down is known to have been sent."""
 
     def __post_init__(self) -> None:
         self.meter = Meter(self.resource.status)
+        self.quiet_since = time.monotonic()
 
     @property
     def profile(self) -> Profile:
@@ -89,7 +105,9 @@ class Device:
         """Take a version that someone else wrote. The cluster's state overrules ours."""
         if int(resource.metadata.resource_version) > int(self.resource.metadata.resource_version):
             self.resource = resource
-            self.state = load_state(resource.status) or self.state
+            before, self.state = self.state.pending, load_state(resource.status) or self.state
+            if self.state.pending and self.state.pending.requests != (before and before.requests):
+                self.quiet_since = time.monotonic()
 
     def address(self, node: Node) -> str:
         """Return a digest of what the drivers switch and of the node's UUID.
@@ -164,6 +182,7 @@ class Device:
             rests=rests,
             needed_at=needed_at,
             answers=bool(rests and node and power is Power.ON and self.proof(node).shuts_down),
+            quiet_seconds=time.monotonic() - self.quiet_since if self.state.pending else 0,
         )
 
     def sample(self) -> Sample | None:

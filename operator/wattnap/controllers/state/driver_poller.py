@@ -56,7 +56,7 @@ class DriverPoller:
         self.problem: Why | None = None
         self.hurry = False
         """Poll often, because the machine is on its way up or down."""
-        self._access = access
+        self.access = access
         self._forbidden_host = forbidden_host(spec, access.hosts)
         self._secrets_needed = secrets_needed(spec)
         self._on_change = on_change
@@ -103,7 +103,7 @@ class DriverPoller:
 
     async def run(self) -> None:
         """Poll until cancelled, and then close the drivers."""
-        slow = self._access.poll_seconds
+        slow = self.access.poll_seconds
         try:
             while True:
                 off = self.reading.power is Power.OFF and self.watts is not None
@@ -151,7 +151,7 @@ class DriverPoller:
         return "its BMC" if self.spec.drivers.keys() <= {"redfish", "ipmi"} else "it"
 
     async def _connect(self) -> Why | None:
-        access = self._access
+        access = self.access
         secrets: dict[str, Secret] = {}
         if host := self._forbidden_host:
             return Why(Reason.HOST_NOT_ALLOWED, f"{host} is not in the chart's allowedHosts")

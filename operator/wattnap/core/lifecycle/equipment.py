@@ -46,7 +46,7 @@ def step_equipment(state: DeviceState, seen: Observation, order: Order | None, n
         cordon=Cordon.OURS if state.phase is Phase.DRAINING else Cordon.NONE,
         can_shut_down=True,
     )
-    move = step(state, as_node, order, _LIMITS, now)
+    move = replace(step(state, as_node, order, _LIMITS, now), pending=None)
     if move.command is Command.SHUT_DOWN and not seen.can_shut_down:
         # Putting it behind an outlet is the user's consent to that.
         move = replace(move, command=Command.CUT_POWER)

@@ -15,9 +15,18 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wattnap.core.lifecycle import pending_shutdown
 from wattnap.core.model.constraints import Requests
 from wattnap.core.model.depths import REMEMBERED_SLEEPS, Depth, Rest, choose
-from wattnap.core.model.device import EVICTION_WINDOW_SECONDS, LONG_AGO, RUNNING, DeviceState, Phase
+from wattnap.core.model.device import (
+    CLOCK_SLACK_SECONDS,
+    EVICTION_WINDOW_SECONDS,
+    LONG_AGO,
+    RUNNING,
+    DeviceState,
+    PendingShutdown,
+    Phase,
+)
 from wattnap.core.model.plan import Order
 from wattnap.core.model.policy import Limits
 from wattnap.core.model.profile import Power, Profile
@@ -41,6 +50,7 @@ _WARMING_UP = Why(Reason.WARMING_UP, "it is Ready, but its devices or its networ
 _ON_BY_HAND = Why(Reason.POWERED_ON_EXTERNALLY, "something other than Wattnap powered it on")
 _OFF_BY_HAND = Why(Reason.POWERED_OFF_EXTERNALLY, "something other than Wattnap powered it off")
 _OFF_LATE = Why(Reason.SHUTDOWN_TIMEOUT, "it shut down late, after it was back in service")
+_OFF_AGAIN = Why(Reason.EMPTY, "it is off again")
 _HARD = Why(Reason.HARD_POWER_OFF, "it does not shut down, and the pool allows a hard power-off")
 
 
@@ -51,6 +61,9 @@ class Command(Enum):
     SHUT_DOWN = auto()
     CUT_POWER = auto()
     POWER_ON = auto()
+
+
+POWER_OFFS = (Command.SHUT_DOWN, Command.CUT_POWER)
 
 
 class Cordon(Enum):
@@ -94,6 +107,8 @@ class Observation(Struct, frozen=True):
     """Those of them that are known, or have been learned in its pool, to be startup taints."""
     volumes: Sequence[str] = ()
     """The volumes that are attached to it or in use, those of daemons aside."""
+    quiet_seconds: float = 0
+    """For how long no request to shut down is known to have been sent, by a monotonic clock."""
 
 
 class Step(Struct, frozen=True):
@@ -102,6 +117,8 @@ class Step(Struct, frozen=True):
     state: DeviceState
     command: Command | None = None
     requeue_time: float = math.inf
+    pending: PendingShutdown | None = None
+    """For a power-off, what to add to the state between the preflight check and the request."""
 
 
 def step(
@@ -111,7 +128,45 @@ def step(
 
     If the state changed, call it again, since more steps may follow at once.
     """
-    return _HANDLERS[state.phase](state, seen, order, limits, now)
+    if (ahead := max(state.since, state.commanded_at, state.woke_at) - now) > CLOCK_SLACK_SECONDS:
+        return Step(_set_back(state, ahead))
+    left = _pending_seconds(state, seen, limits)
+    if left <= 0:
+        return Step(replace(state, pending=None))
+    move = _HANDLERS[state.phase](state, seen, order, limits, now)
+    if move.command in POWER_OFFS and move.state.depth is not Depth.THROTTLE:
+        timeout, late = _shutdown_timeout(seen, limits), limits.late_shutdown_seconds
+        requests = state.pending.requests + 1 if state.pending else 1
+        return replace(move, pending=PendingShutdown(requests, now, late, timeout))
+    return replace(move, requeue_time=min(move.requeue_time, now + left)) if state.pending else move
+
+
+def _set_back(state: DeviceState, seconds: float) -> DeviceState:
+    """Correct the times that a clock wrote while it was ahead, or no time-out would ever pass."""
+    times = ("since", "commanded_at", "woke_at", "retry_at")
+    return replace(
+        state,
+        shutdowns=tuple(time - seconds for time in state.shutdowns),
+        **{name: getattr(state, name) - seconds for name in times},
+    )
+
+
+def _pending_seconds(state: DeviceState, seen: Observation, limits: Limits) -> float:
+    """Return how much longer a shutdown may be pending. With none, nothing is to run out."""
+    pending = state.pending
+    if pending is None or state.phase is Phase.STOPPING:
+        return math.inf
+    if limits.late_shutdown_seconds < pending.late_seconds:
+        pending = replace(pending, late_seconds=limits.late_shutdown_seconds)
+    ended = state.boot_id is None or _is_back(state, seen)
+    if pending.requests > 1 and seen.ready and seen.power is not Power.ON:
+        # Another request may have ended the new boot too. Its Node would stay Ready for a while.
+        ended = False
+    return pending_shutdown.seconds_left(pending, seen.quiet_seconds, boot_ended=ended)
+
+
+def _shutdown_timeout(seen: Observation, limits: Limits) -> float:
+    return limits.shutdown_seconds or 3 * seen.profile.shutdown_seconds + 30
 
 
 def still_attached(volumes: Sequence[str]) -> Why:
@@ -121,11 +176,21 @@ def still_attached(volumes: Sequence[str]) -> Why:
 
 def refuse(state: DeviceState, why: Why, now: float) -> DeviceState:
     """Return the state after the preflight check has failed and no power-off was sent."""
-    if state.attempts > 1:
+    if state.attempts > 1 or state.pending:
         # An earlier request may still take effect, so the node cannot be handed back yet.
         return state
     state = replace(state, shutdowns=state.shutdowns[:-1])
     return _abandon(state, why, now, back_off=why.reason not in (Reason.POD_ARRIVED, Reason.HELD))
+
+
+def may_let_go(state: DeviceState, power: Power, *, node_gone: bool) -> bool:
+    """Return whether a device that is not Awake may be deleted.
+
+    A machine that Wattnap switched off is its responsibility until it is seen on, or a person has
+    deleted its Node too.
+    """
+    seen_on = power is Power.ON and not state.pending
+    return state.phase is Phase.FAILED and (seen_on or node_gone or not state.fenced)
 
 
 def _awake(
@@ -212,7 +277,7 @@ def _stopping(
     if _is_back(state, seen):
         # It went down and was started again between two readings.
         return Step(_enter(state, Phase.WAKING, _ON_BY_HAND, now))
-    timeout = limits.shutdown_seconds or 3 * seen.profile.shutdown_seconds + 30
+    timeout = _shutdown_timeout(seen, limits)
     due = state.commanded_at + timeout / MAX_ATTEMPTS
     if now < due:
         return Step(state, requeue_time=due)
@@ -225,7 +290,6 @@ def _stopping(
             return _send(replace(state, why=_HARD), Command.CUT_POWER, now)
     why = _failure(Reason.SHUTDOWN_TIMEOUT, "it did not power off", state, seen)
     failed = _enter(state, Phase.FAILED, why, now)
-    # It stays fenced for one more timeout, in case the shutdown is only late.
     return Step(replace(failed, retry_at=now + timeout))
 
 
@@ -253,6 +317,10 @@ def _waking(
 ) -> Step:
     timeout = limits.boot_seconds or 3 * seen.profile.boot_seconds + 30
     deadline = max(state.since, state.commanded_at) + timeout
+    if state.pending and _is_back(state, seen):
+        if seen.power is Power.OFF:
+            return Step(replace(_enter(state, Phase.ASLEEP, _OFF_AGAIN, now), boot_id=seen.boot_id))
+        return Step(state)
     if _is_back(state, seen):
         present = {resource for resource, _ in seen.resources + seen.from_drivers}
         had = state.resources + state.from_drivers
@@ -263,7 +331,7 @@ def _waking(
         awake = replace(_enter(state, Phase.AWAKE, RUNNING, now), from_drivers=())
         return Step(replace(awake, woke_at=now, failures=0, boot_id=None, resources=()))
     if seen.power is Power.OFF and not state.attempts:
-        return Step(_enter(state, Phase.ASLEEP, Why(Reason.EMPTY, "it is off again"), now))
+        return Step(_enter(state, Phase.ASLEEP, _OFF_AGAIN, now))
     if seen.power is not Power.ON and state.attempts:
         deadline = state.commanded_at + min(timeout / 6, 30)
         if now >= deadline and state.attempts < MAX_ATTEMPTS:
@@ -300,7 +368,7 @@ def _failed(
         return Step(_enter(state, Phase.ASLEEP, state.why, now))
     # A node that stays Ready in its old boot never went down, whatever its BMC said.
     alive_at = state.retry_at if late_shutdown else state.since + _READY_PROVES_LIFE_SECONDS
-    if seen.ready and (now >= alive_at or (late_shutdown and wanted and seen.power is Power.ON)):
+    if seen.ready and now >= alive_at and not state.pending:
         return Step(_abandon(state, state.why, now, back_off=True))
     return Step(
         state, requeue_time=min((t for t in (alive_at, retry_at) if t > now), default=math.inf)

@@ -12,6 +12,8 @@ from wattnap.core.reasons import Reason, Why
 
 LONG_AGO = -math.inf
 EVICTION_WINDOW_SECONDS = 3600
+CLOCK_SLACK_SECONDS = 10
+"""Clocks may differ, or jump, by this much without anything being done about it."""
 SHEDDING = (Reason.OVER_CAP, Reason.RULE_EVICTION)
 
 
@@ -27,6 +29,17 @@ class Phase(StrEnum):
 
 
 RUNNING = Why(Reason.RUNNING, "it is running")
+
+
+class PendingShutdown(Struct, frozen=True):
+    """The requests to shut down that were sent to a machine, and may still take effect."""
+
+    requests: int
+    sent_at: float
+    """When the last of them was sent."""
+    late_seconds: float
+    timeout_seconds: float
+    """These two are the pool's lateShutdownTimeout and shutdownTimeout, which outlast the pool."""
 
 
 class DeviceState(Struct, frozen=True):
@@ -66,6 +79,8 @@ class DeviceState(Struct, frozen=True):
     """The keys of the other taints that it has while it starts."""
     startup_taints: frozenset[str] = frozenset()
     """The keys of the taints that it was seen to lose soon after a boot."""
+    pending: PendingShutdown | None = None
+    """While this is set, the node does not return to service."""
 
     @property
     def in_test(self) -> bool:
@@ -88,3 +103,9 @@ class DeviceState(Struct, frozen=True):
         if self.phase in (Phase.AWAKE, Phase.DRAINING):
             return False
         return self.why.reason not in (Reason.WARMING_UP, Reason.POWERED_OFF_EXTERNALLY)
+
+    @property
+    def may_lose_power(self) -> bool:
+        """Whether a pod that started on the node now could lose its power."""
+        stopping = self.phase is Phase.STOPPING and self.depth is not Depth.THROTTLE
+        return stopping or self.pending is not None

@@ -110,9 +110,12 @@ def brake(
     unbooted = [n for n in nodes if n.state.why.reason is Reason.BOOT_TIMEOUT and n.state.fenced]
     failed = sum(node.state.since > recent for node in unbooted)
     died = sum(died_at.get(node.name, recent) > recent for node in nodes)
-    if failed + died < policy.upkeep.brake_at:
+    # Each of these runs and takes no pods, for as long as its shutdown may still happen.
+    deaf = sum(node.state.phase is Phase.FAILED and bool(node.state.pending) for node in nodes)
+    if failed + died + deaf < policy.upkeep.brake_at:
         return None
-    return Why(Reason.BRAKE, f"in the last hour {failed} nodes failed to wake and {died} died")
+    causes = f"in the last hour {failed} nodes failed to wake and {died} died"
+    return Why(Reason.BRAKE, f"{causes}, and {deaf} do not shut down" if deaf else causes)
 
 
 def replacements(dead: Iterable[NodeView], now: float) -> Iterator[UpcomingPods]:

@@ -1,5 +1,6 @@
 """Wattnap's marks on a Node. It adds and removes these, and nothing else."""
 
+import re
 from collections.abc import Mapping
 
 import msgspec
@@ -18,6 +19,8 @@ CORDONED = "wattnap.io/cordoned"
 """Written in one request with a cordon, to tell ours from an administrator's."""
 RANK = "wattnap.io/rank"
 """A label: 1 on the best nodes of a pool whose nodes differ."""
+STOPPING = "wattnap.io/stopping"
+"""A label by which the chart's admission policy refuses pods. It holds the node's boot ID."""
 BOOKING_PREFIX = "booking.wattnap.io/"
 """Starts the key of a booking's label and, if it is exclusive, of its taint."""
 UNCOUNTED = "node.kubernetes.io/exclude-disruption"
@@ -39,6 +42,11 @@ def cordon_of(node: Node) -> Cordon:
     if CORDONED in node.metadata.annotations:
         return Cordon.OURS if node.spec.unschedulable else Cordon.LIFTED
     return Cordon.THEIRS if node.spec.unschedulable else Cordon.NONE
+
+
+def boot_label(node: Node) -> str:
+    """Return the node's boot ID, which is a UUID on Linux, as a label's value."""
+    return re.sub(r"[^0-9A-Za-z-]", "", node.status.node_info.boot_id)[:63].strip("-")
 
 
 def marks_patch(
@@ -71,6 +79,10 @@ def marks_patch(
     rank = str(grade) if grade else None
     if (grade is not None or state is None) and node.metadata.labels.get(RANK) != rank:
         labels[RANK] = rank
+
+    stopping = STOPPING in node.metadata.labels
+    if stopping != bool(state and state.may_lose_power):
+        labels[STOPPING] = None if stopping else boot_label(node)
 
     # The value tells our label from one that was there before.
     if state and state.fenced and UNCOUNTED not in node.metadata.labels:

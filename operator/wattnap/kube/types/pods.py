@@ -19,6 +19,8 @@ from wattnap.kube.types.objects import (
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 """The field selector for pods that hold, or want, room on a node."""
+REFUSAL = "Wattnap is shutting down the node"
+"""Is in the message with which the chart's admission policy refuses a pod."""
 
 
 class Port(Fields):
@@ -190,13 +192,19 @@ class ContainerStatus(Fields):
     resources: Resources | None = None
 
 
+class PodCondition(Condition):
+    """A Pod's condition, with the scheduler's or the kubelet's words."""
+
+    message: str = ""
+
+
 class PodStatus(Fields):
     """A pod's phase, conditions and start time, and the resources and claims that it got."""
 
     phase: str = "Pending"
     nominated_node_name: str = ""
     start_time: datetime | None = None
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
 
@@ -209,9 +217,10 @@ class Pod(Object):
 
     @property
     def unschedulable(self) -> bool:
-        """Whether the scheduler has tried the pod and found no node for it."""
+        """Whether the scheduler has tried the pod and found no node, or none that may take it."""
         return any(
-            c.type == "PodScheduled" and c.reason == "Unschedulable" for c in self.status.conditions
+            c.type == "PodScheduled" and (c.reason == "Unschedulable" or REFUSAL in c.message)
+            for c in self.status.conditions
         )
 
 
