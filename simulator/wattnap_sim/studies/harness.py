@@ -45,6 +45,11 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
     (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
 
 
+def ending_as_on_ctrl_c() -> contextlib.AbstractContextManager[None]:
+    """Return a context in which SIGTERM and SIGHUP do what Ctrl-C does."""
+    return _handling(_ENDINGS, _interrupt)
+
+
 @contextlib.contextmanager
 def _temporary_files_in(directory: Path) -> Iterator[None]:
     """For children started meanwhile. The lab kills its pods, which then remove nothing."""
@@ -72,7 +77,7 @@ def temporary_lab(
     logs = directory / "lab" / "logs"
     lab, keep_logs = None, False
     try:
-        with _handling(_ENDINGS, _interrupt):
+        with ending_as_on_ctrl_c():
             with _temporary_files_in(directory):
                 lab = Lab.up(logs.parent, machines=machines, values=values, progress=progress)
             yield lab
