@@ -1,8 +1,10 @@
 """`wattnap bench`: one subcommand for each benchmark, which lives in wattnap_sim.studies."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
 from wattnap.cli.output import Output, OutputOption, duration, emit, stderr
 from wattnap.cli.simulation.options import DataOption, SeedOption
@@ -102,6 +104,9 @@ def deferral(
 def chaos(
     faults: Annotated[int, typer.Option(min=1, max=10_000, help="How many, in all.")] = 200,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Labs to share them among.")] = 2,
+    soak: Annotated[
+        str | None, typer.Option(help="Also watch one operator for leaks, for this long.")
+    ] = None,
     seed: SeedOption = 0,
     data: DataOption = None,
     output: OutputOption = Output.TEXT,
@@ -109,8 +114,30 @@ def chaos(
     """Kill the operator, restart the API server and break BMCs, and count the harm."""
     from wattnap_sim.studies.benchmarks.chaos.run import run_chaos
 
-    result = run_chaos(faults, seeds, seed, stderr.print)
+    soak_seconds = 0 if soak is None else duration("--soak", soak, at_least=60)
+    result = run_chaos(faults, seeds, seed, stderr.print, soak_seconds)
     emit(output, result.as_json(), result.render)
+
+
+@app.command()
+def faults(
+    faults: Annotated[int, typer.Option(min=1, max=10_000_000, help="100 for each seed.")] = 2000,
+    replay: Annotated[int | None, typer.Option(help="Print this one seed's log instead.")] = None,
+    admission: Annotated[bool, typer.Option(help="As the chart's admission.fence.")] = True,
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Run the operator against a model of a cluster, on a virtual clock, and inject faults."""
+    from wattnap_sim.studies.benchmarks import faults as simulation
+
+    if replay is None:
+        say = partial(stderr.print, markup=False)
+        result = simulation.run_faults(faults, seed, say, admission=admission)
+        emit(output, result.as_json(), result.render)
+    else:
+        run = simulation.replay(replay, admission=admission)
+        emit(output, {"harms": run.harms, "log": run.log}, lambda: Text("\n".join(run.log)))
 
 
 @app.command()

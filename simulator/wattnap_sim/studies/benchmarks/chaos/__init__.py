@@ -1,4 +1,5 @@
 """`wattnap bench chaos`: seeded faults in the lab, judged by the hardware's record.
 
-`faults` injects them, `load` keeps pods running, and `run` counts the harm.
+`faults` and `meddling` inject them, `load` keeps pods running, `soak` looks for leaks, and `run`
+counts the harm.
 """

@@ -1,4 +1,4 @@
-"""The faults of `bench chaos`. Each begins at once, and most end by themselves some time later."""
+"""Deals out the faults of `bench chaos`, and injects those of processes and hardware."""
 
 import contextlib
 import functools
@@ -7,23 +7,21 @@ import signal
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable
-from typing import TypeVar
 
-from wattnap.kube.client.rest import ApiError
 from wattnap_sim.lab.lab import NAMESPACE, Lab
 from wattnap_sim.lab.processes import Process
+from wattnap_sim.studies.benchmarks.chaos.load import Load
+from wattnap_sim.studies.benchmarks.chaos.meddling import Fault, Meddling
+from wattnap_sim.studies.benchmarks.chaos.repairs import Repairs
 from wattnap_sim.studies.harness import DEVICES
 
-T = TypeVar("T")
-
-_PATIENCE_SECONDS = 45
 _OVERLAPPING_SHARE = 0.25
 _LONGEST_RESPITE_SECONDS = 5
 _LONGER_THAN_THE_LEASE_SECONDS = 20
 _OF_HARDWARE: dict[str, dict[str, object]] = {
     "BMC hangs": {"bmc_hangs": True},
     "BMC is down": {"bmc_down": True},
+    "BMC is slow": {"bmc_delay_seconds": 3},
     "BMC lies: on": {"reported_power": "On"},
     "BMC lies: off": {"reported_power": "Off"},
     "node never boots": {"never_boots": True},
@@ -34,11 +32,20 @@ _OF_HARDWARE: dict[str, dict[str, object]] = {
 class FaultInjector:
     """Injects the faults in a shuffled order, so that even a short run has many kinds."""
 
-    def __init__(self, lab: Lab, nodes: list[str], rng: random.Random) -> None:
+    def __init__(self, lab: Lab, load: Load, rng: random.Random, *, spare_operator: bool) -> None:
+        """With `spare_operator`, no fault ends the operator's process or takes its Lease."""
         self.done: Counter[str] = Counter()
-        self._lab, self._nodes, self._rng = lab, nodes, rng
-        self._repairs: list[tuple[float, Callable[[], object]]] = []
-        self._deck: list[Callable[[], str | None]] = []
+        self.repairs = Repairs()
+        self._lab, self._nodes, self._rng = lab, list(lab.machines()), rng
+        self._deck: list[Fault] = []
+        meddling = Meddling(lab, load, self.repairs, rng)
+        self._faults = meddling.faults()
+        self._faults += [functools.partial(self._break, name) for name in _OF_HARDWARE] * 2
+        if not spare_operator:
+            phases = ("Awake", "Draining", "Stopping", "Asleep", "Waking")
+            self._faults += [functools.partial(self._kill_in, phase) for phase in phases]
+            self._faults += [self._hand_over, self._freeze_leader, self._restart, self._stall]
+            self._faults.append(meddling.interrupt_retire)
 
     def strike(self) -> None:
         """Inject the next fault.
@@ -46,38 +53,14 @@ class FaultInjector:
         A fault waits for a target, such as a leader. If none comes, it is not counted.
         """
         if not self._deck:
-            phases = ("Awake", "Draining", "Stopping", "Asleep", "Waking")
-            self._deck = [functools.partial(self._kill_in, phase) for phase in phases]
-            self._deck += [functools.partial(self._break, name) for name in _OF_HARDWARE] * 2
-            self._deck += [self._hand_over, self._freeze_leader, self._restart, self._stall]
-            self._rng.shuffle(self._deck)
+            self._deck = self._rng.sample(self._faults, len(self._faults))
         fault = self._deck.pop()
         # An operator that is always down switches nothing, and so could do no harm.
         if self._rng.random() > _OVERLAPPING_SHARE:
-            self._keep_trying(self._leader)
+            self.repairs.keep_trying(self._leader)
             time.sleep(self._rng.uniform(0, _LONGEST_RESPITE_SECONDS))
-        if name := self._keep_trying(fault):
+        if name := self.repairs.keep_trying(fault):
             self.done[name] += 1
-
-    def repair(self, until: float) -> None:
-        """End the faults whose time, by time.monotonic, is up."""
-        due = [repair for at, repair in self._repairs if at <= until]
-        self._repairs = [each for each in self._repairs if each[0] > until]
-        for repair in due:
-            repair()
-
-    def _keep_trying(self, attempt: Callable[[], T | None]) -> T | None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            self.repair(time.monotonic())
-            with contextlib.suppress(ApiError):
-                if result := attempt():
-                    return result
-            time.sleep(0.2)
-        return None
-
-    def _later(self, seconds: float, repair: Callable[[], object]) -> None:
-        self._repairs.append((time.monotonic() + seconds, repair))
 
     def _leader(self) -> Process | None:
         """Return the operator that leads, once it is at work."""
@@ -104,7 +87,7 @@ class FaultInjector:
     def _break(self, name: str) -> str:
         node = self._rng.choice(self._nodes)
         self._lab.set_faults(node, **_OF_HARDWARE[name])
-        self._later(self._rng.uniform(5, 25), lambda: self._lab.set_faults(node))
+        self.repairs.add(self._rng.uniform(5, 25), lambda: self._lab.set_faults(node))
         return name
 
     def _hand_over(self) -> str | None:
@@ -120,7 +103,7 @@ class FaultInjector:
         """
         if leader := self._leader():
             leader.send(signal.SIGSTOP)
-            self._later(_LONGER_THAN_THE_LEASE_SECONDS, lambda: leader.send(signal.SIGCONT))
+            self.repairs.add(_LONGER_THAN_THE_LEASE_SECONDS, lambda: leader.send(signal.SIGCONT))
         return "leader frozen past its Lease" if leader else None
 
     def _restart(self) -> str | None:

@@ -23,7 +23,7 @@ class Load:
         self.names: list[str] = []
         self.breaches = 0
         own = {"matchLabels": {"app": "service"}}
-        template = {"metadata": {"labels": own["matchLabels"]}, "spec": _spec("2")}
+        template = {"metadata": {"labels": own["matchLabels"]}, "spec": pod_spec("2")}
         deployment = {"replicas": _REPLICAS, "selector": own, "template": template}
         for collection, spec in (
             ("apps/v1/namespaces/default/deployments", deployment),
@@ -46,6 +46,13 @@ class Load:
                 stop.set()
             task.result()
 
+    def add(self, cpu: str, **spec: object) -> None:
+        """Create a pod that runs for a few seconds."""
+        lasts = {"lab.wattnap.io/run-for": f"{self._rng.randint(1, 5)}s"}
+        pod = {"metadata": {"generateName": "work-", "annotations": lasts}}
+        made = self._lab.api("POST", PODS, pod | {"spec": pod_spec(cpu) | spec})
+        self.names.append(made["metadata"]["name"])
+
     def unfinished(self) -> int:
         """Return how many pods have not succeeded, plus the service's missing replicas."""
         pods = self._pods()
@@ -66,10 +73,7 @@ class Load:
             return
         if self._rng.random() < LOOK_SECONDS / _BURST_SECONDS:
             for _ in range(self._rng.choice((1, 2, 5))):
-                lasts = {"lab.wattnap.io/run-for": f"{self._rng.randint(1, 5)}s"}
-                pod = {"metadata": {"generateName": "work-", "annotations": lasts}}
-                made = self._lab.api("POST", PODS, pod | {"spec": _spec("7")})
-                self.names.append(made["metadata"]["name"])
+                self.add("7")
         # Its replacement lands on another node, which gives the operator something to drain.
         if serving and self._rng.random() < LOOK_SECONDS / _SCATTER_SECONDS:
             name = self._rng.choice(serving)
@@ -80,7 +84,8 @@ class Load:
         return list(self._lab.api("GET", PODS + query)["items"])
 
 
-def _spec(cpu: str) -> Json:
+def pod_spec(cpu: str) -> Json:
+    """Return the spec of a pod that requests this much CPU."""
     return {"containers": [{"name": "c", "image": "none", "resources": {"requests": {"cpu": cpu}}}]}
 
 
