@@ -103,6 +103,15 @@ spec:
                     pattern: ^([0-9A-Fa-f]{2}:?){31}[0-9A-Fa-f]{2}$
                     type: string
                     description: Trust exactly this certificate, for a BMC whose own is self-signed.
+                  legacyTLS:
+                    default: false
+                    description: Also accept RSA key exchange, short keys and TLS 1.0, for old firmware.
+                    type: boolean
+                  reportedUUID:
+                    pattern: ^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$
+                    type: string
+                    description: The UUID that it reports, if that is not the machine's own. It then needs
+                      a confirmed test.
                   powerCapWatts:
                     maximum: 100000
                     minimum: 1
@@ -131,6 +140,11 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
+                  reportedUUID:
+                    pattern: ^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$
+                    type: string
+                    description: The UUID that it reports, if that is not the machine's own. It then needs
+                      a confirmed test.
                 required:
                 - host
                 - secretName
@@ -247,19 +261,30 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
-                    description: A Secret with the keys username, password and optionally ca.crt.
+                    description: A Secret with the keys username and password, or token; optionally ca.crt.
                   auth:
                     default: Basic
-                    description: How the password is sent. Query adds user= and password= to each URL.
+                    description: How it logs in. Query adds user= and password= to each URL. Token sends
+                      the key token.
                     enum:
                     - Basic
                     - Digest
                     - Query
+                    - Token
                     type: string
+                  tokenHeader:
+                    maxLength: 64
+                    pattern: ^[-_A-Za-z0-9]+$
+                    type: string
+                    description: The header that holds just the token. By default it is a bearer token.
                   certificateSha256:
                     pattern: ^([0-9A-Fa-f]{2}:?){31}[0-9A-Fa-f]{2}$
                     type: string
                     description: Trust exactly this certificate.
+                  legacyTLS:
+                    default: false
+                    description: Also accept RSA key exchange, short keys and TLS 1.0, for old firmware.
+                    type: boolean
                 required:
                 - powerOnURL
                 - powerOffURL
@@ -278,6 +303,12 @@ spec:
                 - fieldPath: .wattsURL
                   message: must hold no password or token; use secretName
                   rule: '!has(self.wattsURL) || !self.wattsURL.matches(''(?i)[?&;](pass|password|passwd|pwd|token|apikey|api_key)='')'
+                - fieldPath: .tokenHeader
+                  message: 'needs auth: Token'
+                  rule: '!has(self.tokenHeader) || self.auth == ''Token'''
+                - fieldPath: .secretName
+                  message: 'must be given with auth: Token'
+                  rule: has(self.secretName) || self.auth != 'Token'
                 - fieldPath: .wattsPath
                   message: must be given with wattsURL or standbyWatts
                   rule: has(self.wattsPath) || !(has(self.wattsURL) || has(self.standbyWatts))
@@ -299,31 +330,388 @@ spec:
                 - name
                 type: object
                 description: Its BareMetalHost.
+              amt:
+                properties:
+                  url:
+                    description: As https://HOST:16993, or http://HOST:16992.
+                    maxLength: 512
+                    pattern: ^https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%:/]*)?$
+                    type: string
+                  secretName:
+                    description: A Secret with the keys username, password and optionally ca.crt.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  certificateSha256:
+                    pattern: ^([0-9A-Fa-f]{2}:?){31}[0-9A-Fa-f]{2}$
+                    type: string
+                    description: Trust exactly this certificate.
+                  legacyTLS:
+                    default: false
+                    description: Also accept RSA key exchange, short keys and TLS 1.0, for old firmware.
+                    type: boolean
+                  reportedUUID:
+                    pattern: ^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$
+                    type: string
+                    description: The UUID that it reports, if that is not the machine's own. It then needs
+                      a confirmed test.
+                required:
+                - url
+                - secretName
+                type: object
+                description: Its Intel AMT.
+              talos:
+                properties:
+                  host:
+                    description: The machine's own name or address, as in its certificate.
+                    maxLength: 253
+                    pattern: ^([A-Za-z0-9_][-A-Za-z0-9._]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
+                    type: string
+                  port:
+                    default: 50000
+                    description: The port of its API.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  secretName:
+                    description: A Secret with the keys ca.crt, tls.crt and tls.key.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - host
+                - secretName
+                type: object
+                description: Shuts it down through Talos' API.
+              homeAssistant:
+                properties:
+                  url:
+                    description: Home Assistant, as https://HOST:8123.
+                    maxLength: 512
+                    pattern: ^https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%:/]*)?$
+                    type: string
+                  entity:
+                    description: The outlet, as switch.NAME.
+                    maxLength: 255
+                    pattern: ^switch[.][a-z0-9_]+$
+                    type: string
+                  wattsEntity:
+                    maxLength: 255
+                    pattern: ^sensor[.][a-z0-9_]+$
+                    type: string
+                    description: Its draw, in W or kW.
+                  standbyWatts:
+                    maximum: 100000
+                    minimum: 0
+                    type: number
+                    description: A draw up to this confirms that the machine has finished shutting down.
+                  secretName:
+                    description: A Secret with the key token and optionally ca.crt.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  certificateSha256:
+                    pattern: ^([0-9A-Fa-f]{2}:?){31}[0-9A-Fa-f]{2}$
+                    type: string
+                    description: Trust exactly this certificate.
+                required:
+                - url
+                - entity
+                - secretName
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .wattsEntity
+                  message: must be given with standbyWatts
+                  rule: has(self.wattsEntity) || !has(self.standbyWatts)
+                description: Its outlet, through Home Assistant.
+              mqtt:
+                properties:
+                  host:
+                    description: The broker's name or address.
+                    maxLength: 253
+                    pattern: ^([A-Za-z0-9_][-A-Za-z0-9._]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
+                    type: string
+                  port:
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                    description: By default 8883, or 1883 with plaintext.
+                  plaintext:
+                    default: false
+                    description: Connect without TLS.
+                    type: boolean
+                  dialect:
+                    description: The topics and messages.
+                    enum:
+                    - Tasmota
+                    - Zigbee2MQTT
+                    type: string
+                  topic:
+                    description: Tasmota's Topic, or the plug's whole topic, as zigbee2mqtt/NAME.
+                    maxLength: 256
+                    pattern: ^[-A-Za-z0-9_. ]+(/[-A-Za-z0-9_. ]+)*$
+                    type: string
+                  relay:
+                    default: 1
+                    description: Which of a Tasmota device's outlets.
+                    maximum: 32
+                    minimum: 1
+                    type: integer
+                  metered:
+                    default: false
+                    description: Whether the plug measures its watts.
+                    type: boolean
+                  standbyWatts:
+                    maximum: 100000
+                    minimum: 0
+                    type: number
+                    description: A draw up to this confirms that the machine has finished shutting down.
+                  secretName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: A Secret with the keys username, password and optionally ca.crt.
+                required:
+                - host
+                - dialect
+                - topic
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .metered
+                  message: must be true with standbyWatts
+                  rule: self.metered || !has(self.standbyWatts)
+                - fieldPath: .relay
+                  message: is for the dialect Tasmota
+                  rule: self.relay == 1 || self.dialect == 'Tasmota'
+                description: Its plug, through an MQTT broker.
+              snmp:
+                properties:
+                  host:
+                    description: The PDU's name or address.
+                    maxLength: 253
+                    pattern: ^([A-Za-z0-9_][-A-Za-z0-9._]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
+                    type: string
+                  port:
+                    default: 161
+                    description: Its UDP port.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  version:
+                    default: V3
+                    description: V3 encrypts with AES-128.
+                    enum:
+                    - V1
+                    - V2c
+                    - V3
+                    type: string
+                  authProtocol:
+                    default: SHA
+                    description: For V3.
+                    enum:
+                    - SHA
+                    - SHA256
+                    - SHA512
+                    type: string
+                  secretName:
+                    description: A Secret with the keys username, authPassword and privPassword; before
+                      V3, community.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  commandOID:
+                    description: The integer that switches it.
+                    maxLength: 256
+                    pattern: ^[.]?[12]([.](0|[1-9][0-9]{0,9})){2,}$
+                    type: string
+                  onValue:
+                    description: The command that switches it on.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  offValue:
+                    description: The command that switches it off.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  stateOID:
+                    maxLength: 256
+                    pattern: ^[.]?[12]([.](0|[1-9][0-9]{0,9})){2,}$
+                    type: string
+                    description: The integer with its state. By default commandOID.
+                  onState:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: The state when on. By default onValue.
+                  offState:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: The state when off. By default offValue.
+                  wattsOID:
+                    maxLength: 256
+                    pattern: ^[.]?[12]([.](0|[1-9][0-9]{0,9})){2,}$
+                    type: string
+                    description: The number with its draw.
+                  wattsPerUnit:
+                    default: 1
+                    description: What that number counts.
+                    exclusiveMinimum: true
+                    maximum: 1000
+                    type: number
+                    minimum: 0
+                  standbyWatts:
+                    maximum: 100000
+                    minimum: 0
+                    type: number
+                    description: A draw up to this confirms that the machine has finished shutting down.
+                required:
+                - host
+                - secretName
+                - commandOID
+                - onValue
+                - offValue
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .wattsOID
+                  message: must be given with standbyWatts
+                  rule: has(self.wattsOID) || !has(self.standbyWatts)
+                - fieldPath: .offValue
+                  message: must differ from onValue, and offState from onState
+                  rule: 'self.onValue != self.offValue && (has(self.onState) ? self.onState : self.onValue)
+                    != (has(self.offState) ? self.offState : self.offValue)'
+                description: Its outlet on a PDU, by SNMP.
+              proxmox:
+                properties:
+                  url:
+                    description: A host that stays on, as https://HOST:8006.
+                    maxLength: 512
+                    pattern: ^https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%:/]*)?$
+                    type: string
+                  vmid:
+                    maximum: 999999999
+                    minimum: 100
+                    type: integer
+                    description: The virtual machine.
+                  host:
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9]*$
+                    type: string
+                    description: The name of the cluster's host to switch, in place of a virtual machine.
+                  secretName:
+                    description: A Secret with the key token, as USER@REALM!ID=VALUE, and optionally ca.crt.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  certificateSha256:
+                    pattern: ^([0-9A-Fa-f]{2}:?){31}[0-9A-Fa-f]{2}$
+                    type: string
+                    description: Trust exactly this certificate.
+                required:
+                - url
+                - secretName
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .vmid
+                  message: or host must be given, and only one
+                  rule: has(self.vmid) != has(self.host)
+                description: What it is in Proxmox VE.
+              maas:
+                properties:
+                  url:
+                    description: The region controller, as https://HOST:5443/MAAS.
+                    maxLength: 512
+                    pattern: ^https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%:/]*)?$
+                    type: string
+                  systemID:
+                    description: The machine's ID.
+                    maxLength: 64
+                    pattern: ^[-a-z0-9]+$
+                    type: string
+                  secretName:
+                    description: A Secret with the key token, which is the API key, and optionally ca.crt.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  certificateSha256:
+                    pattern: ^([0-9A-Fa-f]{2}:?){31}[0-9A-Fa-f]{2}$
+                    type: string
+                    description: Trust exactly this certificate.
+                required:
+                - url
+                - systemID
+                - secretName
+                type: object
+                description: Its machine in MAAS.
+              job:
+                properties:
+                  namespace:
+                    description: One of the chart's powerJobs.namespaces.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  cronJob:
+                    description: The CronJob whose jobTemplate is run.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  machine:
+                    description: Given to the Job. The CronJob's annotation wattnap.io/machines must list
+                      it.
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9._:]*$
+                    type: string
+                required:
+                - namespace
+                - cronJob
+                - machine
+                type: object
+                description: A Job of your own that switches it.
               use:
                 properties:
                   wake:
                     enum:
                     - redfish
                     - ipmi
+                    - amt
                     - metal3
+                    - proxmox
+                    - maas
+                    - job
                     - http
+                    - homeAssistant
+                    - mqtt
+                    - snmp
                     - wakeOnLAN
                     type: string
                     description: The driver that powers it on. Needed if several could.
                   shutdown:
                     enum:
                     - ssh
+                    - talos
                     - redfish
                     - ipmi
+                    - amt
                     - metal3
+                    - proxmox
+                    - maas
+                    - job
                     - http
+                    - homeAssistant
+                    - mqtt
+                    - snmp
                     type: string
-                    description: The driver that shuts it down. By default ssh, else a BMC, else http.
+                    description: The driver that shuts it down. By default ssh or talos, else a BMC or
+                      the like, else the outlet.
                   meter:
                     enum:
                     - redfish
                     - ipmi
                     - http
+                    - homeAssistant
+                    - mqtt
+                    - snmp
                     type: string
                     description: The driver that reads its watts. By default the first of these it has.
                 type: object
@@ -436,44 +824,83 @@ spec:
               message: alwaysOn, offDelay and pool are for equipment, which has no nodeName
               rule: '!has(self.nodeName) || !(self.alwaysOn || has(self.offDelay) || has(self.pool))'
             - fieldPath: .redfish
-              message: is needed, or else ipmi, wakeOnLAN, http or metal3; ssh alone can only Throttle
-              rule: (has(self.redfish) || has(self.ipmi) || has(self.metal3) || has(self.http) || has(self.wakeOnLAN))
-                || (has(self.ssh) && self.sleepDepths == ['Throttle'])
+              message: is needed, or else another driver that can wake; ssh alone can only Throttle
+              rule: (has(self.redfish) || has(self.ipmi) || has(self.amt) || has(self.metal3) || has(self.proxmox)
+                || has(self.maas) || has(self.job) || has(self.http) || has(self.homeAssistant) || has(self.mqtt)
+                || has(self.snmp) || has(self.wakeOnLAN)) || (has(self.ssh) && self.sleepDepths == ['Throttle'])
             - fieldPath: .use
               message: must say in `wake` which driver powers it on, if several could
-              rule: 'has(self.use.wake) || (has(self.redfish) ? 1 : 0) + (has(self.ipmi) ? 1 : 0) + (has(self.metal3)
-                ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.wakeOnLAN) ? 1 : 0) < 2'
+              rule: 'has(self.use.wake) || (has(self.redfish) ? 1 : 0) + (has(self.ipmi) ? 1 : 0) + (has(self.amt)
+                ? 1 : 0) + (has(self.metal3) ? 1 : 0) + (has(self.proxmox) ? 1 : 0) + (has(self.maas)
+                ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.homeAssistant)
+                ? 1 : 0) + (has(self.mqtt) ? 1 : 0) + (has(self.snmp) ? 1 : 0) + (has(self.wakeOnLAN)
+                ? 1 : 0) < 2'
             - fieldPath: .use
               message: must name as `wake` a driver that the device has
               rule: (!(has(self.use.wake) && self.use.wake == 'redfish') || has(self.redfish)) && (!(has(self.use.wake)
                 && self.use.wake == 'ipmi') || has(self.ipmi)) && (!(has(self.use.wake) && self.use.wake
-                == 'metal3') || has(self.metal3)) && (!(has(self.use.wake) && self.use.wake == 'http')
-                || has(self.http)) && (!(has(self.use.wake) && self.use.wake == 'wakeOnLAN') || has(self.wakeOnLAN))
+                == 'amt') || has(self.amt)) && (!(has(self.use.wake) && self.use.wake == 'metal3') ||
+                has(self.metal3)) && (!(has(self.use.wake) && self.use.wake == 'proxmox') || has(self.proxmox))
+                && (!(has(self.use.wake) && self.use.wake == 'maas') || has(self.maas)) && (!(has(self.use.wake)
+                && self.use.wake == 'job') || has(self.job)) && (!(has(self.use.wake) && self.use.wake
+                == 'http') || has(self.http)) && (!(has(self.use.wake) && self.use.wake == 'homeAssistant')
+                || has(self.homeAssistant)) && (!(has(self.use.wake) && self.use.wake == 'mqtt') || has(self.mqtt))
+                && (!(has(self.use.wake) && self.use.wake == 'snmp') || has(self.snmp)) && (!(has(self.use.wake)
+                && self.use.wake == 'wakeOnLAN') || has(self.wakeOnLAN))
             - fieldPath: .use
               message: must name as `shutdown` a driver that the device has
               rule: (!(has(self.use.shutdown) && self.use.shutdown == 'ssh') || has(self.ssh)) && (!(has(self.use.shutdown)
-                && self.use.shutdown == 'redfish') || has(self.redfish)) && (!(has(self.use.shutdown)
-                && self.use.shutdown == 'ipmi') || has(self.ipmi)) && (!(has(self.use.shutdown) && self.use.shutdown
-                == 'metal3') || has(self.metal3)) && (!(has(self.use.shutdown) && self.use.shutdown ==
-                'http') || has(self.http))
+                && self.use.shutdown == 'talos') || has(self.talos)) && (!(has(self.use.shutdown) && self.use.shutdown
+                == 'redfish') || has(self.redfish)) && (!(has(self.use.shutdown) && self.use.shutdown
+                == 'ipmi') || has(self.ipmi)) && (!(has(self.use.shutdown) && self.use.shutdown == 'amt')
+                || has(self.amt)) && (!(has(self.use.shutdown) && self.use.shutdown == 'metal3') || has(self.metal3))
+                && (!(has(self.use.shutdown) && self.use.shutdown == 'proxmox') || has(self.proxmox))
+                && (!(has(self.use.shutdown) && self.use.shutdown == 'maas') || has(self.maas)) && (!(has(self.use.shutdown)
+                && self.use.shutdown == 'job') || has(self.job)) && (!(has(self.use.shutdown) && self.use.shutdown
+                == 'http') || has(self.http)) && (!(has(self.use.shutdown) && self.use.shutdown == 'homeAssistant')
+                || has(self.homeAssistant)) && (!(has(self.use.shutdown) && self.use.shutdown == 'mqtt')
+                || has(self.mqtt)) && (!(has(self.use.shutdown) && self.use.shutdown == 'snmp') || has(self.snmp))
             - fieldPath: .use
               message: must name as `meter` a driver that the device has
               rule: (!(has(self.use.meter) && self.use.meter == 'redfish') || has(self.redfish)) && (!(has(self.use.meter)
                 && self.use.meter == 'ipmi') || has(self.ipmi)) && (!(has(self.use.meter) && self.use.meter
-                == 'http') || has(self.http))
+                == 'http') || has(self.http)) && (!(has(self.use.meter) && self.use.meter == 'homeAssistant')
+                || has(self.homeAssistant)) && (!(has(self.use.meter) && self.use.meter == 'mqtt') ||
+                has(self.mqtt)) && (!(has(self.use.meter) && self.use.meter == 'snmp') || has(self.snmp))
             - fieldPath: .wakeOnLAN
-              message: needs ssh, redfish or ipmi to shut the machine down
+              message: needs ssh, talos, redfish, ipmi or amt to shut the machine down
               rule: '!(has(self.use.wake) ? self.use.wake == ''wakeOnLAN'' : has(self.wakeOnLAN)) || (has(self.ssh)
-                || has(self.redfish) || has(self.ipmi))'
+                || has(self.talos) || has(self.redfish) || has(self.ipmi) || has(self.amt))'
             - fieldPath: .use
               message: 'must wake by http if it shuts down by http: nothing else works without mains power'
               rule: '!(has(self.use.shutdown) && self.use.shutdown == ''http'') || (has(self.use.wake)
                 ? self.use.wake == ''http'' : has(self.http))'
+            - fieldPath: .use
+              message: 'must wake by homeAssistant if it shuts down by homeAssistant: nothing else works
+                without mains power'
+              rule: '!(has(self.use.shutdown) && self.use.shutdown == ''homeAssistant'') || (has(self.use.wake)
+                ? self.use.wake == ''homeAssistant'' : has(self.homeAssistant))'
+            - fieldPath: .use
+              message: 'must wake by mqtt if it shuts down by mqtt: nothing else works without mains power'
+              rule: '!(has(self.use.shutdown) && self.use.shutdown == ''mqtt'') || (has(self.use.wake)
+                ? self.use.wake == ''mqtt'' : has(self.mqtt))'
+            - fieldPath: .use
+              message: 'must wake by snmp if it shuts down by snmp: nothing else works without mains power'
+              rule: '!(has(self.use.shutdown) && self.use.shutdown == ''snmp'') || (has(self.use.wake)
+                ? self.use.wake == ''snmp'' : has(self.snmp))'
             - fieldPath: .metal3
               message: must both wake and shut down, since Metal3 undoes what another driver does
               rule: '!has(self.metal3) || ((has(self.use.wake) ? self.use.wake == ''metal3'' : has(self.metal3))
-                && !has(self.ssh) && (!has(self.use.shutdown) || (has(self.use.shutdown) && self.use.shutdown
-                == ''metal3'')))'
+                && !(has(self.ssh) || has(self.talos)) && (!has(self.use.shutdown) || (has(self.use.shutdown)
+                && self.use.shutdown == ''metal3'')))'
+            - fieldPath: .job
+              message: must both wake and shut down, since only its own Jobs tell the power state
+              rule: '!has(self.job) || ((has(self.use.wake) ? self.use.wake == ''job'' : has(self.job))
+                && !(has(self.ssh) || has(self.talos)) && (!has(self.use.shutdown) || (has(self.use.shutdown)
+                && self.use.shutdown == ''job'')))'
+            - fieldPath: .job
+              message: needs a nodeName
+              rule: '!has(self.job) || has(self.nodeName)'
             - fieldPath: .sleepDepths
               message: must be PowerOff alone for a device without a nodeName
               rule: has(self.nodeName) || self.sleepDepths == ['PowerOff']
@@ -490,7 +917,9 @@ spec:
               message: may have Throttle only with shutdown by ssh, or by redfish with powerCapWatts
               rule: '!(''Throttle'' in self.sleepDepths) || ((has(self.ssh) && (!has(self.use.shutdown)
                 || self.use.shutdown == ''ssh'')) || (has(self.redfish) && has(self.redfish.powerCapWatts)
-                && !has(self.ssh) && !has(self.ipmi) && !has(self.metal3) && !has(self.http)))'
+                && !has(self.ssh) && !has(self.talos) && !has(self.ipmi) && !has(self.amt) && !has(self.metal3)
+                && !has(self.proxmox) && !has(self.maas) && !has(self.job) && !has(self.http) && !has(self.homeAssistant)
+                && !has(self.mqtt) && !has(self.snmp)))'
           status:
             description: What the operator reports.
             properties:

@@ -9,6 +9,13 @@ powerdevices:
   - {block: ipmi, name: secretName, free: []}
   - {block: ssh, name: secretName, free: []}
   - {block: http, name: secretName, free: [statePath, wattsPath, standbyWatts]}
+  - {block: amt, name: secretName, free: []}
+  - {block: talos, name: secretName, free: []}
+  - {block: proxmox, name: secretName, free: []}
+  - {block: maas, name: secretName, free: []}
+  - {block: homeAssistant, name: secretName, free: [standbyWatts]}
+  - {block: mqtt, name: secretName, free: [metered, standbyWatts]}
+  - {block: snmp, name: secretName, free: [wattsPerUnit, standbyWatts]}
   - {block: prometheus, name: token.secretName, free: [query, label]}
 powerprofiles:
   - {block: prometheus, name: token.secretName, free: [query, label]}

@@ -53,6 +53,10 @@ metal3:
   # The namespaces in which the operator may read BareMetalHosts and write their `online`.
   namespaces: []
 
+powerJobs:
+  # The namespaces in which the job driver may run Jobs. Keep nothing else in them.
+  namespaces: []
+
 # How often each BMC is asked for its power state and watts.
 pollInterval: 30s
 # debug, info, warning or error.

@@ -1,8 +1,9 @@
-"""What the chart adds for Wake-on-LAN and for Metal3."""
+"""What the chart adds for Wake-on-LAN, for Metal3 and for Jobs."""
 
 import json
 import subprocess
 
+import pytest
 import yaml
 
 from wattnap.assets import asset_dir
@@ -41,3 +42,19 @@ def test_bare_metal_hosts_may_be_switched_only_in_the_namespaces_named():
 
     assert grants([]) == {}
     assert grants(["metal3", "power"]) == {"metal3": ["get", "patch"], "power": ["get", "patch"]}
+
+
+def test_jobs_may_be_made_only_in_the_namespaces_named_and_never_in_the_operators():
+    def makers(values):
+        return [
+            role["metadata"]["namespace"]
+            for role in render(values, "Role")
+            for rule in role["rules"]
+            if "jobs" in rule["resources"] and "create" in rule["verbs"]
+        ]
+
+    named = {"powerJobs": {"namespaces": ["a"]}, "metal3": {"namespaces": ["a", "b"]}}
+    assert makers(named) == ["a"]
+    assert makers({}) == makers(named | {"observeOnly": True}) == []
+    with pytest.raises(AssertionError, match="must not have the release's namespace"):
+        makers({"powerJobs": {"namespaces": ["power"]}})

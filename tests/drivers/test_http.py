@@ -12,7 +12,8 @@ from support.power_peers import PASSWORD, USERNAME, Plug, started
 from wattnap.api.v1alpha1.drivers import HttpSpec
 from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
-from wattnap.drivers.http import MAX_REPLY_BYTES, HttpDriver
+from wattnap.drivers.http import HttpDriver
+from wattnap.drivers.web import MAX_REPLY_BYTES
 
 POLICIES = ROOT / "policies"
 
@@ -148,3 +149,15 @@ async def test_the_outlets_of_one_pdu_take_turns_and_a_hung_call_ends(plug):
     assert len(plug.requests) <= 1
     waiting.cancel()
     await slow.close()
+
+
+@pytest.mark.parametrize(
+    ("header", "sent"), [(None, ("Authorization", "Bearer t0ken")), ("X-Key", ("X-Key", "t0ken"))]
+)
+async def test_a_token_goes_in_its_header_and_no_password_goes_with_it(plug, header, sent):
+    spec = {"http": plug.spec["http"] | {"auth": "Token", "tokenHeader": header}}
+    await plug.driver(spec, token="t0ken").read()
+    ((request, _),) = plug.requests
+    assert [each for each in request.headers.items() if each[0] in ("Authorization", "X-Key")] == [
+        sent
+    ]

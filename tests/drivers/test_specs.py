@@ -17,6 +17,19 @@ DRIVERS = {
     "ssh": {"host": "node.example", "hostKey": "ssh-ed25519 AAAA", "secretName": "s"},
     "wakeOnLAN": {"mac": "02:00:5e:10:00:01", "host": "lan.example"},
     "metal3": {"namespace": "a", "name": "b"},
+    "talos": {"host": "talos.example", "secretName": "s"},
+    "amt": {"url": "https://amt.example:16993", "secretName": "s"},
+    "proxmox": {"url": "https://pve.example", "vmid": 101, "secretName": "s"},
+    "maas": {"url": "https://maas.example/MAAS", "systemID": "abc", "secretName": "s"},
+    "homeAssistant": {"url": "https://home.example", "entity": "switch.a", "secretName": "s"},
+    "mqtt": {"host": "broker.example", "dialect": "Tasmota", "topic": "a", "metered": True},
+    "snmp": {
+        "host": "pdu.example",
+        "commandOID": "1.3.6.1",
+        "onValue": 1,
+        "offValue": 2,
+        "secretName": "s",
+    },
     "http": {
         "powerOnURL": "http://on.example/1",
         "powerOffURL": "http://off.example/1",
@@ -38,6 +51,9 @@ def spec(names, use=None, **changes):
         ("ipmi", None, ("ipmi", "ipmi", "ipmi")),
         ("wakeOnLAN ssh", None, ("wakeOnLAN", "ssh", None)),
         ("http ssh", None, ("http", "ssh", "http")),
+        ("mqtt talos", None, ("mqtt", "talos", "mqtt")),
+        ("snmp", None, ("snmp", "snmp", None)),
+        ("amt homeAssistant", {"wake": "homeAssistant"}, ("homeAssistant", "amt", None)),
         ("redfish ipmi", {"wake": "ipmi"}, ("ipmi", "ipmi", "redfish")),
         ("redfish http", {"wake": "http", "meter": "http"}, ("http", "redfish", "http")),
         ("metal3 redfish", {"wake": "metal3"}, ("metal3", "metal3", "redfish")),
@@ -49,8 +65,9 @@ def test_roles_that_are_not_stated_go_to_the_gentlest_driver(names, use, roles):
 
 
 def test_every_host_of_every_driver_must_be_allowed():
-    device = spec("redfish ipmi ssh wakeOnLAN http", {"wake": "redfish"})
+    device = spec(" ".join(DRIVERS.keys() - {"metal3"}), {"wake": "redfish"})
     names = ("bmc", "ipmi", "node", "lan", "on", "off", "status", "watts")
+    names += ("talos", "amt", "pve", "maas", "home", "broker", "pdu")
     hosts = {f"{name}.example" for name in names}
     assert forbidden_host(device, AllowedHosts(hosts)) is None
     for host in hosts:
@@ -75,6 +92,10 @@ def test_every_host_of_every_driver_must_be_allowed():
             spec("http", http={"powerOffBody": "n=2"}),
             None,
         ),
+        (spec("amt"), spec("amt", amt={"url": "http://amt.example:16992"}), "AMT"),
+        (spec("snmp"), spec("snmp", snmp={"commandOID": ".1.3.6.1"}), "outlet"),
+        (spec("mqtt"), spec("mqtt", mqtt={"relay": 2}), None),
+        (spec("proxmox"), spec("proxmox", proxmox={"vmid": 102}), None),
         (spec("metal3"), spec("metal3"), "BareMetalHost"),
     ],
 )

@@ -201,3 +201,42 @@ def test_both_accept_the_same_combinations_of_drivers_roles_and_depths(kubectl):
     accepted = {each.name for each in manifests.resources if each.spec}
     assert {line.partition("/")[2] for line in server.stdout.split()} == accepted
     assert 20 < len(accepted) < 130
+
+
+def test_both_accept_the_same_combinations_of_platforms_and_outlets(kubectl):
+    login, url = {"secretName": "s"}, "https://api.example"
+    pdu = login | {"host": "pdu.example", "commandOID": "1.3.6.1", "onValue": 1, "offValue": 2}
+    plug = {"host": "broker.example", "dialect": "Zigbee2MQTT", "topic": "z/a"}
+    outlet = {"powerOnURL": url, "powerOffURL": url, "statusURL": url}
+    drivers = {
+        "amt": (login | {"url": url}, [{"legacyTLS": True}]),
+        "talos": (login | {"host": "node.example"}, [{"port": 0}]),
+        "maas": (login | {"url": url, "systemID": "a"}, [{"systemID": "../a"}]),
+        "proxmox": (login | {"url": url, "vmid": 100}, [{"host": "a"}]),
+        "job": ({"namespace": "a", "cronJob": "b", "machine": "c"}, [{"machine": "$(A)"}]),
+        "homeAssistant": (login | {"url": url, "entity": "switch.a"}, [{"standbyWatts": 1}]),
+        "mqtt": (plug, [{"relay": 2}, {"standbyWatts": 1}, {"topic": "z/#"}]),
+        "snmp": (pdu, [{"onState": 2}, {"onState": 0}, {"offValue": 1}, {"standbyWatts": 1}]),
+        "http": (outlet, [{"auth": "Token"}, login | {"auth": "Token"}, {"tokenHeader": "A"}]),
+        "wakeOnLAN": ({"mac": "02:00:5e:10:00:01"}, [{"port": 7}]),
+    }
+    specs = [
+        {"nodeName": "a", name: fields | change}
+        for name, (fields, changes) in drivers.items()
+        for change in ({}, *changes)
+    ]
+    draw = random.Random(1)
+    for number in range(150):
+        names = draw.sample(sorted(drivers), draw.randint(1, 3))
+        use = {role: draw.choice(names) for role in ("wake", "shutdown") if draw.random() < 0.6}
+        node = {"nodeName": "a"} if number % 4 else {}
+        specs.append({name: drivers[name][0] for name in names} | node | {"use": use})
+    together = "---\n".join(
+        manifest("PowerDevice", json.dumps(spec)[1:-1], f"name: d{number}")
+        for number, spec in enumerate(specs)
+    )
+    server = kubectl("create", "--dry-run=server", "-oname", "-f-", text=together)
+    (manifests := Manifests()).add_bytes("f", together.encode())
+    accepted = {each.name for each in manifests.resources if each.spec}
+    assert {line.partition("/")[2] for line in server.stdout.split()} == accepted
+    assert 30 < len(accepted) < 140

@@ -7,7 +7,9 @@ import asyncssh
 import pytest
 
 from support.metal3_peer import Metal3, install_metal3
+from support.platform_peers import Amt, HomeAssistant, Maas, ProxmoxGuest, ProxmoxHost
 from support.power_peers import Ipmi, Plug, Redfish, SshAndWakeOnLan, started
+from support.relay_peers import Pdu, Tasmota, Zigbee
 from wattnap.core.model.profile import Power
 from wattnap.drivers.base import DriverError
 from wattnap_sim.lab.lab import Lab
@@ -19,6 +21,14 @@ WAYS = {
     SshAndWakeOnLan: ("shutdown", None),
     Plug: (None, "cut"),
     Metal3: ("shutdown", "shutdown"),
+    Amt: ("shutdown", "cut"),
+    Maas: ("shutdown", "cut"),
+    ProxmoxGuest: ("shutdown", "cut"),
+    ProxmoxHost: ("shutdown", None),
+    HomeAssistant: (None, "cut"),
+    Tasmota: (None, "cut"),
+    Zigbee: (None, "cut"),
+    Pdu: (None, "cut"),
 }
 only_metal3 = pytest.mark.parametrize("peer", [Metal3], indirect=True)
 
@@ -77,15 +87,17 @@ async def test_calls_may_overlap_and_closing_may_be_repeated(peer):
     await driver.close()
 
 
-@pytest.mark.parametrize("peer", [Redfish, Ipmi, SshAndWakeOnLan, Plug], indirect=True)
+@pytest.mark.parametrize("peer", [kind for kind in WAYS if kind is not Metal3], indirect=True)
 async def test_wrong_credentials_switch_nothing_and_reach_no_error_or_log(peer, caplog):
     caplog.set_level(logging.DEBUG)
     key = asyncssh.generate_private_key("ssh-ed25519").export_private_key().decode()
     if isinstance(peer, Plug):
         peer.quirk = peer.refuse
-    driver = peer.driver(password="hunter2", **{"ssh-privatekey": key})
+    driver = peer.driver(
+        password="hunter2", token="a:b:hunter2", authPassword="hunter2!", **{"ssh-privatekey": key}
+    )
     with pytest.raises(DriverError, match=r"password|Secret") as raised:
-        await driver.power_off(hard=isinstance(peer, Plug))
+        await driver.power_off(hard=WAYS[type(peer)][0] is None)
     assert await peer.commands() == []
     for secret in ("hunter2", key.splitlines()[2]):
         assert secret not in f"{raised.value!r} {raised.value.__cause__!r} {caplog.text}"

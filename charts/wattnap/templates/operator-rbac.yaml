@@ -104,10 +104,20 @@
 {{- if has .Release.Namespace $metal3 }}
     - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, patch]}
 {{- end }}
-{{- range without $metal3 .Release.Namespace }}
+{{- $jobs := and $acts (.Values.powerJobs | default dict).namespaces | default list }}
+{{- if has .Release.Namespace $jobs }}
+{{- fail "powerJobs.namespaces must not have the release's namespace, where a Job could use the operator's account and Secrets" }}
+{{- end }}
+{{- range without (concat $metal3 $jobs | uniq) .Release.Namespace }}
 - namespace: {{ quote . }}
   rules:
+    {{- if has . $metal3 }}
     - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, patch]}
+    {{- end }}
+    {{- if has . $jobs }}
+    - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [get, create, delete]}
+    {{- end }}
 {{- end }}
 {{- end }}
 {{- $roles := include "wattnap.operatorRoles" . | fromYamlArray }}

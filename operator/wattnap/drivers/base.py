@@ -73,6 +73,7 @@ class DriverInputs:
     api: Api
     dark_seconds: float
     """The least time for which the power must stay off, for the device to start anew."""
+    node_name: str | None = None
 
 
 class Driver(Protocol):

@@ -36,5 +36,6 @@ def build(spec: DeviceSpec, secrets: Mapping[str, Secret], api: Api) -> Combined
     for name, each in spec.drivers.items():
         if name != "wakeOnLAN":
             secret = next((secrets[secret_name] for secret_name in each.secret_keys()), {})
-            drivers[name] = driver_kind(name)(each, DriverInputs(secret, api, dark_seconds))
+            inputs = DriverInputs(secret, api, dark_seconds, spec.node_name)
+            drivers[name] = driver_kind(name)(each, inputs)
     return Combined(spec, drivers)

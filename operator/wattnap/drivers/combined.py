@@ -5,11 +5,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from wattnap.api.v1alpha1.device import DeviceSpec
+from wattnap.api.v1alpha1.driver_roles import INSIDE_DRIVERS
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.profile import Power
 from wattnap.drivers.base import Driver, DriverError, Reading, SparesInlet, Suspends, Throttles
 from wattnap.drivers.outlet import BehindOutlet
 from wattnap.drivers.wake_on_lan import send_magic_packet
+
+
+def _falls_silent(spec: DeviceSpec) -> bool:
+    """Return whether the shutdown driver loses sight of the machine before it is off."""
+    if spec.shutdown_driver == "proxmox":
+        return bool(spec.proxmox and spec.proxmox.host)
+    return spec.shutdown_driver in INSIDE_DRIVERS
 
 
 class Combined:
@@ -27,12 +35,12 @@ class Combined:
         # It tells the state and can cut the power: the waker, unless that is only a packet.
         self._main = drivers.get(wake or "", self._shutdown)
         self._meter = drivers.get(spec.meter or "")
-        if spec.http and wake == "http" and shutdown != "http":
-            confirms = shutdown != "ssh" or spec.http.standby_watts is not None
+        if (outlet := spec.outlets.get(wake or "")) and shutdown != wake:
+            confirms = not _falls_silent(spec) or outlet.standby_watts is not None
             self._main = self._shutdown = BehindOutlet(
                 self._main, self._shutdown, confirms=confirms
             )
-            self._meter = self._main if spec.meter == "http" else self._meter
+            self._meter = self._main if spec.meter == wake else self._meter
 
     def want_inlet(self, wanted: bool) -> None:
         """Tell the drivers whether to read the inlet temperature."""
@@ -52,6 +60,7 @@ class Combined:
             reading = replace(
                 reading,
                 can_shut_down=inside.can_shut_down,
+                may_end_in_cut=inside.may_end_in_cut,
                 silent=inside.silent,
                 shutdown_uuid=inside.uuid,
                 boot_id=inside.boot_id,

@@ -93,6 +93,7 @@ class BehindOutlet:
             ways,
             power=Power.OFF if halted and not starting else Power.ON,
             can_shut_down=inside.can_shut_down,
+            may_end_in_cut=ways.may_end_in_cut or inside.may_end_in_cut,
             silent=inside.silent and not halted,
             shutdown_uuid=inside.uuid,
             boot_id=inside.boot_id,

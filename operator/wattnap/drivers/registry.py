@@ -11,11 +11,18 @@ DRIVERS = {
     "metal3": "wattnap.drivers.metal3:build",
     "http": "wattnap.drivers.http:build",
     "ssh": "wattnap.drivers.ssh:build",
+    "amt": "wattnap.drivers.amt:build",
+    "talos": "wattnap.drivers.talos:build",
+    "proxmox": "wattnap.drivers.proxmox:build",
+    "maas": "wattnap.drivers.maas:build",
+    "job": "wattnap.drivers.job:build",
+    "homeAssistant": "wattnap.drivers.relays.home_assistant:build",
+    "mqtt": "wattnap.drivers.relays.mqtt:build",
+    "snmp": "wattnap.drivers.relays.snmp:build",
 }
 """By the driver's name in a PowerDevice. wakeOnLAN is no Driver, since it can only send a packet.
 
-Each is imported on first use: pyghmi and asyncssh are slow to import, and most clusters need
-neither.
+Each is imported on first use: the client libraries are slow to import, and most clusters need few.
 """
 
 

@@ -8,7 +8,9 @@ from wattnap.api.base.fields import Duration, Name
 from wattnap.api.base.model import Check, Column, Kind, Model, Status
 from wattnap.api.v1alpha1.depths import DEPTH_CHECKS, DepthName
 from wattnap.api.v1alpha1.driver_roles import (
+    INSIDE_DRIVERS,
     METER_DRIVERS,
+    OUTLET_DRIVERS,
     ROLE_CHECKS,
     SHUTDOWN_DRIVERS,
     WAKE_DRIVERS,
@@ -16,12 +18,21 @@ from wattnap.api.v1alpha1.driver_roles import (
 )
 from wattnap.api.v1alpha1.drivers import (
     DRIVER_SPECS,
+    AmtSpec,
     DriverSpec,
+    HomeAssistantSpec,
     HttpSpec,
     IpmiSpec,
+    JobSpec,
+    MaasSpec,
     Metal3Spec,
+    MqttSpec,
+    OutletSpec,
+    ProxmoxSpec,
     RedfishSpec,
+    SnmpSpec,
     SshSpec,
+    TalosSpec,
     WakeOnLanSpec,
 )
 from wattnap.api.v1alpha1.measured import StoredFit
@@ -55,6 +66,16 @@ class DeviceSpec(Model):
     ssh: SshSpec | None = Field(None, description="Shuts it down from inside.")
     http: HttpSpec | None = Field(None, description="Its outlet on a PDU or smart plug.")
     metal3: Metal3Spec | None = Field(None, description="Its BareMetalHost.")
+    amt: AmtSpec | None = Field(None, description="Its Intel AMT.")
+    talos: TalosSpec | None = Field(None, description="Shuts it down through Talos' API.")
+    home_assistant: HomeAssistantSpec | None = Field(
+        None, description="Its outlet, through Home Assistant."
+    )
+    mqtt: MqttSpec | None = Field(None, description="Its plug, through an MQTT broker.")
+    snmp: SnmpSpec | None = Field(None, description="Its outlet on a PDU, by SNMP.")
+    proxmox: ProxmoxSpec | None = Field(None, description="What it is in Proxmox VE.")
+    maas: MaasSpec | None = Field(None, description="Its machine in MAAS.")
+    job: JobSpec | None = Field(None, description="A Job of your own that switches it.")
     use: Use = Field(Use(), description="Which of several drivers does what.")
     sleep_depths: list[DepthName] = Field(
         ["PowerOff"],
@@ -109,15 +130,30 @@ class DeviceSpec(Model):
     @property
     def shutdown_driver(self) -> str:
         """The name of the driver that shuts the machine down. An outlet is the last resort."""
-        graceful = [name for name in SHUTDOWN_DRIVERS if name != "http"]
+        graceful = [name for name in SHUTDOWN_DRIVERS if name not in OUTLET_DRIVERS]
         own = self.wake_driver if self.wake_driver in graceful else None
-        return self.use.shutdown or self._first("ssh", own, *graceful) or "http"
+        return (
+            self.use.shutdown
+            or self._first(*INSIDE_DRIVERS, own, *graceful, self.wake_driver)
+            or "http"
+        )
 
     @property
     def meter(self) -> str | None:
-        """The name of the driver that reads the watts. An outlet can only with a wattsPath."""
-        metered = self.http and self.http.watts_path
-        return self.use.meter or self._first(*(n for n in METER_DRIVERS if metered or n != "http"))
+        """The name of the driver that reads the watts. Not every outlet can."""
+        blind = {name for name, outlet in self.outlets.items() if not outlet.metered}
+        return self.use.meter or self._first(*(n for n in METER_DRIVERS if n not in blind))
+
+    @property
+    def outlets(self) -> dict[str, OutletSpec]:
+        """Those of its drivers that switch an outlet."""
+        return {name: spec for name, spec in self.drivers.items() if isinstance(spec, OutletSpec)}
+
+    @property
+    def reported_uuids(self) -> list[str]:
+        """The UUIDs that its BMCs are declared to report in place of the machine's own."""
+        bmcs = (self.redfish, self.ipmi, self.amt)
+        return [bmc.reported_uuid for bmc in bmcs if bmc and bmc.reported_uuid]
 
     @property
     def switches(self) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from wattnap.api.base.model import Check, Model
-from wattnap.api.v1alpha1.drivers import DRIVER_SPECS, Role
+from wattnap.api.v1alpha1.drivers import DRIVER_SPECS, OutletSpec, Role
 
 
 def _with_role(role: Role) -> tuple[str, ...]:
@@ -16,6 +16,9 @@ WAKE_DRIVERS = _with_role(Role.WAKE)
 SHUTDOWN_DRIVERS = tuple(sorted(_with_role(Role.SHUTDOWN), key=lambda name: name in WAKE_DRIVERS))
 """Those that work from inside the machine, and so cannot wake it, come first."""
 METER_DRIVERS = _with_role(Role.METER)
+INSIDE_DRIVERS = tuple(name for name in SHUTDOWN_DRIVERS if name not in WAKE_DRIVERS)
+OUTLET_DRIVERS = tuple(name for name, spec in DRIVER_SPECS.items() if issubclass(spec, OutletSpec))
+_BESIDE_A_PACKET = (*INSIDE_DRIVERS, "redfish", "ipmi", "amt")
 
 if TYPE_CHECKING:
     WakeDriver = str
@@ -34,7 +37,9 @@ class Use(Model):
         None, description="The driver that powers it on. Needed if several could."
     )
     shutdown: ShutdownDriver | None = Field(
-        None, description="The driver that shuts it down. By default ssh, else a BMC, else http."
+        None,
+        description="The driver that shuts it down. "
+        "By default ssh or talos, else a BMC or the like, else the outlet.",
     )
     meter: MeterDriver | None = Field(
         None, description="The driver that reads its watts. By default the first of these it has."
@@ -70,10 +75,37 @@ def _named(role: str, names: tuple[str, ...]) -> Check:
     )
 
 
+def _cuts_and_wakes(outlet: str) -> Check:
+    return Check(
+        "use",
+        f"must wake by {outlet} if it shuts down by {outlet}: "
+        "nothing else works without mains power",
+        f"!{_uses('shutdown', outlet)} || {_wakes(outlet)}",
+        lambda self: self["use"]["shutdown"] != outlet or _wakes_by(self, outlet),
+    )
+
+
+def _does_both(name: str, why: str) -> Check:
+    return Check(
+        name,
+        f"must both wake and shut down, since {why}",
+        f"!has(self.{name}) || ({_wakes(name)} && !{_any(*INSIDE_DRIVERS)} && "
+        f"(!has(self.use.shutdown) || {_uses('shutdown', name)}))",
+        lambda self: (
+            not self[name]
+            or (
+                _wakes_by(self, name)
+                and not any(self[inside] for inside in INSIDE_DRIVERS)
+                and self["use"]["shutdown"] in (None, name)
+            )
+        ),
+    )
+
+
 ROLE_CHECKS = (
     Check(
         "redfish",
-        "is needed, or else ipmi, wakeOnLAN, http or metal3; ssh alone can only Throttle",
+        "is needed, or else another driver that can wake; ssh alone can only Throttle",
         f"{_any(*WAKE_DRIVERS)} || (has(self.ssh) && self.sleepDepths == ['Throttle'])",
         lambda self: (
             any(self[name] for name in WAKE_DRIVERS)
@@ -93,31 +125,19 @@ ROLE_CHECKS = (
     _named("meter", METER_DRIVERS),
     Check(
         "wakeOnLAN",
-        "needs ssh, redfish or ipmi to shut the machine down",
-        f"!{_wakes('wakeOnLAN')} || {_any('ssh', 'redfish', 'ipmi')}",
+        "needs ssh, talos, redfish, ipmi or amt to shut the machine down",
+        f"!{_wakes('wakeOnLAN')} || {_any(*_BESIDE_A_PACKET)}",
         lambda self: (
-            not _wakes_by(self, "wakeOnLAN")
-            or any(self[name] for name in ("ssh", "redfish", "ipmi"))
+            not _wakes_by(self, "wakeOnLAN") or any(self[name] for name in _BESIDE_A_PACKET)
         ),
     ),
+    *map(_cuts_and_wakes, OUTLET_DRIVERS),
+    _does_both("metal3", "Metal3 undoes what another driver does"),
+    _does_both("job", "only its own Jobs tell the power state"),
     Check(
-        "use",
-        "must wake by http if it shuts down by http: nothing else works without mains power",
-        f"!{_uses('shutdown', 'http')} || {_wakes('http')}",
-        lambda self: self["use"]["shutdown"] != "http" or _wakes_by(self, "http"),
-    ),
-    Check(
-        "metal3",
-        "must both wake and shut down, since Metal3 undoes what another driver does",
-        f"!has(self.metal3) || ({_wakes('metal3')} && !has(self.ssh) && "
-        f"(!has(self.use.shutdown) || {_uses('shutdown', 'metal3')}))",
-        lambda self: (
-            not self["metal3"]
-            or (
-                _wakes_by(self, "metal3")
-                and not self["ssh"]
-                and self["use"]["shutdown"] in (None, "metal3")
-            )
-        ),
+        "job",
+        "needs a nodeName",
+        "!has(self.job) || has(self.nodeName)",
+        lambda self: not self["job"] or bool(self["nodeName"]),
     ),
 )

@@ -16,6 +16,7 @@ from wattnap.drivers.redfish.meters import Meters
 from wattnap.drivers.redfish.session import RefusedError, Session
 from wattnap.drivers.redfish.system import System
 from wattnap.drivers.redfish.transport import Address
+from wattnap.drivers.tls import Trust
 
 BUTTON_REST_SECONDS = 60
 _DECLINED = (400, 401, 403, 404, 405)
@@ -46,12 +47,13 @@ class RedfishDriver:
         system: str | None = None,
         ca_pem: str | None = None,
         certificate_sha256: str | None = None,
+        legacy_tls: bool = False,
         cap_watts: int | None = None,
         timeout_seconds: float = TIMEOUT_SECONDS,
     ) -> None:
         self.reads_inlet = True
         self._url = url
-        self._access = (username, password, ca_pem, certificate_sha256)
+        self._access = (username, password, Trust(ca_pem, certificate_sha256, legacy_tls))
         self._system_id = system
         self._cap_watts = cap_watts or 0
         self._timeout_seconds = timeout_seconds
@@ -206,5 +208,6 @@ def build(spec: RedfishSpec, inputs: DriverInputs) -> RedfishDriver:
         system=spec.system,
         ca_pem=secret.get("ca.crt"),
         certificate_sha256=spec.certificate_sha256,
+        legacy_tls=spec.legacy_tls,
         cap_watts=spec.power_cap_watts,
     )

@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.redfish.documents import Document, link_at, list_at, text_at
 from wattnap.drivers.redfish.transport import Address, Reply, Transport
+from wattnap.drivers.tls import Trust
 
 FIRST_REST_SECONDS = 60
 _LONGEST_REST_SECONDS = 900
@@ -50,14 +51,12 @@ class Session:
         self._rest_until = -math.inf
 
     @classmethod
-    def join(
-        cls, address: Address, username: str, password: str, ca_pem: str | None, pin: str | None
-    ) -> "Session":
+    def join(cls, address: Address, username: str, password: str, trust: Trust) -> "Session":
         """Return the session for this BMC and login, creating it if no driver has one yet."""
-        key = (asyncio.get_running_loop(), address, username, password, ca_pem, pin)
+        key = (asyncio.get_running_loop(), address, username, password, trust)
         session = _shared.get(key)
         if session is None:
-            transport = Transport(address, ca_pem, pin)
+            transport = Transport(address, trust)
             session = _shared[key] = cls(address, transport, username, password)
         session._drivers += 1
         return session

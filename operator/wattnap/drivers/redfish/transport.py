@@ -10,7 +10,7 @@ from yarl import URL
 
 from wattnap.drivers.base import DriverError
 from wattnap.drivers.redfish.documents import Document
-from wattnap.drivers.tls import describe, trust
+from wattnap.drivers.tls import Trust, describe
 
 MAX_REPLY_BYTES = 2 * 1024 * 1024
 _MAX_REDIRECTS = 3
@@ -88,14 +88,12 @@ class Reply:
 class Transport:
     """The HTTP connection to one BMC."""
 
-    def __init__(
-        self, address: Address, ca_pem: str | None, certificate_sha256: str | None
-    ) -> None:
-        if certificate_sha256 and address.origin.scheme != "https":
+    def __init__(self, address: Address, trust: Trust) -> None:
+        if trust.certificate_sha256 and address.origin.scheme != "https":
             raise DriverError("a pinned certificate needs an https:// URL")
         self._resolve = lru_cache(maxsize=8)(address.resolve)
         self._address = address
-        self._trust = trust(ca_pem, certificate_sha256)
+        self._trust = trust.context()
         self._client: aiohttp.ClientSession | None = None
 
     async def send(
