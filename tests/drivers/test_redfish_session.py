@@ -146,3 +146,32 @@ async def test_bad_settings_are_named_before_anything_is_sent(bmc):
             await RedfishDriver(url, "root", PASSWORD, **options).read()
         assert PASSWORD not in str(raised.value)
     assert bmc.requests == []
+
+
+@pytest.mark.parametrize("ending", ["hangs up", "stalls"])
+@pytest.mark.parametrize("status", [401, 403])
+async def test_a_dead_token_is_replaced_though_the_refusal_is_cut_short(bmc, status, ending):
+    async def system(request):
+        if bmc.authorized(request):
+            return web.json_response(bmc.system)
+        await (response := web.StreamResponse(status=status)).prepare(request)
+        await response.write(b'{"error"')
+        if ending == "hangs up":
+            request.transport.close()
+        return await asyncio.Event().wait()
+
+    driver = bmc.driver()
+    await driver.read()
+    bmc.tokens.clear()
+    bmc.system["PowerState"], bmc.quirks["GET", SYSTEM] = "Off", system
+    await driver.power_on()
+    assert (bmc.logins, bmc.resets) == (2, ["On"])
+
+
+async def test_a_right_that_is_lacking_costs_one_more_login_and_leaves_no_session_behind(bmc):
+    bmc.answer("POST", RESET, 403)
+    driver = bmc.driver()
+    for _ in range(3):
+        with pytest.raises(DriverError, match="403"):
+            await driver.power_off()
+    assert (bmc.logins, len(bmc.tokens)) == (2, 1)

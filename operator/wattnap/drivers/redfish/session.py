@@ -20,6 +20,7 @@ FIRST_REST_SECONDS = 60
 _LONGEST_REST_SECONDS = 900
 _NO_SESSIONS = (404, 405, 501)
 _SESSION_RETRY_SECONDS = 300
+_DOUBT_SECONDS = 60
 
 _shared: WeakValueDictionary[tuple[object, ...], "Session"] = WeakValueDictionary()
 
@@ -47,6 +48,7 @@ class Session:
         self._token: str | None = None
         self._logout_link: str | None = None
         self._basic_until = -math.inf
+        self._doubt_from = -math.inf
         self._rest_seconds = 0
         self._rest_until = -math.inf
 
@@ -122,7 +124,12 @@ class Session:
             await self._log_in()
         headers = self._credentials() | ({"If-Match": etag} if etag else {})
         reply = await self._transport.send(method, link, headers, body)
-        if reply.status != 401:
+        if reply.status == 403 and had_token and monotonic() >= self._doubt_from:
+            # Some BMCs say this of a dead token. It may just as well be a right that is lacking.
+            self._doubt_from = monotonic() + _DOUBT_SECONDS
+            with contextlib.suppress(DriverError):
+                await self._log_out()
+        elif reply.status != 401:
             if reply.ok:
                 self._rest_seconds = 0
             return reply

@@ -1,5 +1,7 @@
 """HTTP to one BMC: verified TLS, replies of bounded size, and no request to anywhere else."""
 
+import asyncio
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +16,7 @@ from wattnap.drivers.tls import Trust, describe
 
 MAX_REPLY_BYTES = 2 * 1024 * 1024
 _MAX_REDIRECTS = 3
+_REFUSAL_SECONDS = 1
 _ROOT = "/redfish/v1"
 # Longer than the default pollInterval, as connecting anew costs both ends more than a request.
 _KEEP_ALIVE_SECONDS = 40
@@ -125,7 +128,7 @@ class Transport:
             async with self._client.request(
                 method, url, headers=headers, json=body, allow_redirects=False
             ) as response:
-                return Reply(response.status, response.headers, await _document(response))
+                return Reply(response.status, response.headers, await _reply_body(response))
         except (aiohttp.ClientError, OSError, ValueError) as error:
             problem = describe(error)
         # Raised out here, without a cause: aiohttp's errors carry the request's headers.
@@ -136,6 +139,16 @@ class Transport:
         client, self._client = self._client, None
         if client is not None:
             await client.close()
+
+
+async def _reply_body(response: aiohttp.ClientResponse) -> Document | None:
+    """Return the JSON. A refusal stands by its status: iDRAC8 cuts the body of a 401 short."""
+    if response.status < 400:
+        return await _document(response)
+    with contextlib.suppress(aiohttp.ClientError, OSError, DriverError):
+        async with asyncio.timeout(_REFUSAL_SECONDS):
+            return await _document(response)
+    return None
 
 
 async def _document(response: aiohttp.ClientResponse) -> Document | None:
