@@ -116,7 +116,7 @@ class RedfishDriver:
         """Return whether the BMC's power limit is the one that Wattnap sets."""
         link = await self._power_link()
         async with self._turn() as bmc:
-            return (await read_limit(bmc.session, link))[0] == self._cap_watts
+            return (await read_limit(bmc.session, link)).watts == self._cap_watts
 
     async def set_throttled(self, wanted: bool) -> None:
         """Set Wattnap's power limit, or lift it."""
