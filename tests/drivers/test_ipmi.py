@@ -2,11 +2,13 @@ import asyncio
 import contextlib
 import signal
 import threading
+import time
 import uuid
 
 import pytest
+from pyghmi.ipmi import command, sdr
 
-from support.power_peers import PASSWORD, USERNAME, UUID, Ipmi, started
+from support.power_peers import PASSWORD, USERNAME, UUID, Ipmi, started, until
 from wattnap.api.v1alpha1.drivers import IpmiSpec
 from wattnap.core.lifecycle.machine_id import machine_id, spellings
 from wattnap.core.model.profile import Power
@@ -97,3 +99,40 @@ async def test_a_call_that_never_returns_does_not_cost_the_bmc(bmc, monkeypatch)
     forever.set()
     await asyncio.sleep(0.3)
     assert await bmc.commands() == []
+
+
+@pytest.fixture
+def slow_records(monkeypatch):
+    """Makes each of the four sensors' records take a second. Lists those that were asked for."""
+    asked, send = [], command.Command.raw_command
+
+    def slowly(self, netfn, number, *rest, **named):
+        if (netfn, number) == (0x0A, 0x23):
+            asked.append(tuple(named["data"][2:]))
+            time.sleep(1)
+        return send(self, netfn, number, *rest, **named)
+
+    monkeypatch.setattr(sdr, "shared_sdrs", {})
+    monkeypatch.setattr(command.Command, "raw_command", slowly)
+    return asked
+
+
+async def test_a_command_does_not_wait_for_the_sensors(bmc, slow_records):
+    await bmc.set_on(False)
+    driver = bmc.driver()
+    reading = asyncio.create_task(driver.read())
+    await until(lambda: slow_records)
+    await driver.power_on()
+    assert await bmc.commands() == ["on"]
+    assert len(slow_records) <= 2
+    assert (await reading).power is Power.OFF
+
+
+async def test_a_walk_that_outlasts_a_poll_goes_on_at_the_next(bmc, slow_records):
+    spec = IpmiSpec.model_validate(bmc.spec["ipmi"])
+    driver = IpmiDriver(spec, USERNAME, PASSWORD, timeout_seconds=5)
+    bmc.stack.push_async_callback(driver.close)
+    async with asyncio.timeout(60):
+        while (await driver.read()).watts is None:
+            pass
+    assert len(slow_records) == len(set(slow_records)) >= 4

@@ -22,6 +22,7 @@ from wattnap.drivers.base import (
     plausible_celsius,
     plausible_watts,
 )
+from wattnap.drivers.ipmi.repository import PausedError, Walk
 from wattnap.drivers.ipmi.session import POWER_DOWN, POWER_UP, SOFT_SHUTDOWN, RefusedError, Session
 
 T = TypeVar("T")
@@ -51,6 +52,8 @@ class IpmiDriver:
         self._session: Session | None = None
         self._used_at = -math.inf
         self._own = threading.local()
+        self._waiting = 0
+        self._walk = Walk(lambda: self._waiting > 0 or monotonic() >= self._own.deadline)
         self._rest_seconds = 0
         self._rest_until = -math.inf
 
@@ -103,7 +106,7 @@ class IpmiDriver:
             raise DriverError("IPMI takes a username of up to 16 bytes, and a password of up to 20")
         if monotonic() >= self._rest_until:
             try:
-                session = Session(self._spec.host, self._spec.port, username, password)
+                session = Session(self._spec.host, self._spec.port, username, password, self._walk)
             except PyghmiException as error:
                 if not any(word in str(error).lower() for word in _REFUSED_LOGIN):
                     raise
@@ -127,7 +130,7 @@ class IpmiDriver:
         deadline, outcome = monotonic() + seconds, Future[T]()
         try:
             async with asyncio.timeout(seconds):
-                await self._turn.acquire()
+                await self._take_turn()
                 # The turn ends when the thread does, which may be after this call.
                 done = asyncio.wrap_future(outcome)
                 done.add_done_callback(self._end_turn)
@@ -142,6 +145,13 @@ class IpmiDriver:
                 return done.result()
         except TimeoutError:
             raise DriverError(f"the BMC did not answer within {seconds:g}s") from None
+
+    async def _take_turn(self) -> None:
+        self._waiting += 1
+        try:
+            await self._turn.acquire()
+        finally:
+            self._waiting -= 1
 
     def _end_turn(self, done: asyncio.Future[T]) -> None:
         done.exception()  # Or asyncio would log the error of a call that was given up.
@@ -159,7 +169,7 @@ class IpmiDriver:
         self._own.deadline = deadline
         try:
             outcome.set_result(work())
-        except RefusedError as error:
+        except (RefusedError, PausedError) as error:
             outcome.set_exception(error)
         # pyghmi reports a reply that it cannot parse by whatever exception it runs into.
         except Exception as error:

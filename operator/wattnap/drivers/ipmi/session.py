@@ -3,6 +3,7 @@
 import contextlib
 import uuid
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -12,6 +13,7 @@ from pyghmi.ipmi.private import constants
 from pyghmi.ipmi.private import session as wire
 
 from wattnap.drivers.base import DeclinedError, DriverError
+from wattnap.drivers.ipmi.repository import GET_RECORD, PausedError, Walk
 from wattnap.drivers.sensors import is_inlet, is_total_power
 
 POWER_DOWN, POWER_UP, SOFT_SHUTDOWN = 0, 1, 5
@@ -48,6 +50,12 @@ class _NotAllowedError(RefusedError, DeclinedError):
 
 
 class _Standard(command.Command):  # type: ignore[misc]
+    walk: Walk
+
+    def raw_command(self, netfn: int, command: int, *rest: Any, **named: Any) -> Any:
+        send = partial(super().raw_command, netfn, command, *rest, **named)
+        return self.walk.record(named["data"], send) if (netfn, command) == GET_RECORD else send()
+
     def get_event_constants(self) -> Any:
         # pyghmi would load a vendor's extensions, some of which log in to the BMC's web server.
         return constants
@@ -56,7 +64,7 @@ class _Standard(command.Command):  # type: ignore[misc]
 class Session:
     """A logged-in connection to one BMC, through pyghmi."""
 
-    def __init__(self, host: str, port: int, username: str, password: str) -> None:
+    def __init__(self, host: str, port: int, username: str, password: str, walk: Walk) -> None:
         # pyghmi's own blocking login waits for ever after some lost or late replies.
         # It also files a session under the credentials as given and removes it under their bytes,
         # so with text, every later login would be handed the first, dead session.
@@ -68,6 +76,7 @@ class Session:
             privlevel=_OPERATOR,
             onlogon=lambda *_: None,
         )
+        self._bmc.walk = walk
         line, deadline = self._bmc.ipmi_session, monotonic() + _LOGIN_SECONDS
         while line.logging and monotonic() < deadline:
             wire.Session.wait_for_rsp(_RECHECK_SECONDS)
@@ -116,15 +125,25 @@ class Session:
 
     def _sensor(self, unit: str, fits: Callable[[str], bool]) -> float | None:
         if self._sensors is None:
-            self._sensors = []  # Reading the repository takes long, so it gets one try a session.
-            repository = sdr.SDR(self._bmc)
-            self._sensors = [repository.sensors[n] for n in repository.get_sensor_numbers()]
+            self._sensors = self._read_repository()
         for sensor in self._sensors:
             if sensor.unit_suffix == unit and fits(sensor.name):
                 reply = self._ask(_SENSOR_READING, sensor.sensor_number, lun=sensor.sensor_lun)
                 value: float | None = sensor.decode_sensor_reading(self._bmc, reply).value
                 return value
         return None
+
+    def _read_repository(self) -> list[Any]:
+        try:
+            repository = sdr.SDR(self._bmc)
+        except PausedError:
+            raise
+        except Exception:
+            self._sensors = []  # A repository that cannot be read gets one try a session.
+            self._bmc.walk.forget()  # It may have changed between two parts of the walk.
+            raise
+        self._bmc.walk.forget()
+        return [repository.sensors[number] for number in repository.get_sensor_numbers()]
 
     def _ask(self, request: tuple[int, int], *data: int, lun: int = 0) -> bytes:
         reply = self._bmc.raw_command(*request, data=data, rslun=lun)
