@@ -83,8 +83,10 @@ def describe(error: Exception) -> str:
             return f"its certificate has the SHA-256 {cause.args[0]}, not the pinned one"
         why = getattr(cause, "verify_message", "verification failed")
         return f"its certificate is not trusted ({why}); give ca.crt or certificateSha256"
-    if isinstance(error, aiohttp.ClientConnectorSSLError):
-        return f"the TLS handshake failed ({error.os_error}); old firmware may need legacyTLS"
     if isinstance(error, aiohttp.ClientConnectorError):
-        return f"cannot connect: {str(error.os_error) or 'it hung up'}"
+        # A server with no cipher in common may hang up without saying so.
+        if error.ssl and isinstance(error.os_error, ssl.SSLError | ConnectionResetError):
+            why = getattr(error.os_error, "reason", None) or "it hung up"
+            return f"the TLS handshake failed ({why}); old firmware may need legacyTLS"
+        return f"cannot connect: {error.os_error}"
     return f"the connection broke or the reply was not HTTP ({type(error).__name__})"
