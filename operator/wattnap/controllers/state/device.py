@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from wattnap.api.base.status import load_state
 from wattnap.api.v1alpha1.wake_test import digest
+from wattnap.controllers.state.bmc_uuid import telling_uuid
 from wattnap.controllers.state.driver_poller import DriverPoller
 from wattnap.controllers.state.inventory import DeviceEntry
 from wattnap.controllers.state.meter import Meter, is_believable
@@ -123,13 +124,14 @@ class Device:
         reading, info = self.poller.reading, node.status.node_info
         # Around a boot, the reading and the Node tell of different kernels for a while.
         settled = self.state.phase is not Phase.WAKING or reading.boot_id == info.boot_id
+        declared = self.poller.spec.reported_uuids
         return verify_identity(
             self.entry.node,
             info.system_uuid,
             info.boot_id if settled and node.ready else "",
             self.owners,
-            wake_uuid=reading.uuid,
-            shutdown_uuid=reading.shutdown_uuid,
+            wake_uuid=telling_uuid(reading.uuid, declared, self.owners),
+            shutdown_uuid=telling_uuid(reading.shutdown_uuid, declared, self.owners),
             inside_boot_id=reading.boot_id,
             needs_waker=self.poller.spec.wake_driver is not None,
         )
