@@ -72,6 +72,12 @@ affinity: {}
 # Nothing wakes a node for the operator itself, so on a full cluster it has to be able to preempt.
 priorityClassName: system-cluster-critical
 podAnnotations: {}
+# More variables for the operator, such as HTTPS_PROXY or SSL_CERT_FILE.
+extraEnv: []
+# More volumes for the operator's pod, such as one with a private CA.
+extraVolumes: []
+# Where the operator mounts them.
+extraVolumeMounts: []
 
 resources:
   requests:

@@ -58,3 +58,13 @@ def test_jobs_may_be_made_only_in_the_namespaces_named_and_never_in_the_operator
     assert makers({}) == makers(named | {"observeOnly": True}) == []
     with pytest.raises(AssertionError, match="must not have the release's namespace"):
         makers({"powerJobs": {"namespaces": ["power"]}})
+
+
+def test_the_operator_takes_a_proxy_and_a_private_authority():
+    proxy = {"name": "HTTPS_PROXY", "value": "http://proxy.example:3128"}
+    volume, mount = {"name": "ca", "configMap": {"name": "ca"}}, {"name": "ca", "mountPath": "/ca"}
+    values = {"extraEnv": [proxy], "extraVolumes": [volume], "extraVolumeMounts": [mount]}
+    pod = render(values, "Deployment")[0]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert container["env"][-1] == proxy
+    assert (pod["volumes"][1:], container["volumeMounts"][1:]) == ([volume], [mount])

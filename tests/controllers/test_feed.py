@@ -1,11 +1,19 @@
 """What a schedule holds and says as time passes, refreshes fail and the operator restarts."""
 
+import asyncio
 import json
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
 
+import pytest
+
+from support.provider import Provider
 from support.signal_files import at
 from wattnap.api.v1alpha1.schedule import ScheduleSpec
+from wattnap.controllers.schedules import feed as feed_module
 from wattnap.controllers.schedules.feed import Feed
-from wattnap.controllers.schedules.sources import Batch
+from wattnap.controllers.schedules.sources import Batch, Sources
 from wattnap.core.reasons import Reason, Why
 
 NOW = at("2026-03-28T12:00")
@@ -64,3 +72,35 @@ def test_an_answer_that_would_overflow_the_bills_is_a_failed_refresh():
     polled.take(hours(0, 3), NOW)
     polled.take(hours(0, 1e308), NOW)
     assert (polled.signal(NOW).values, polled.problem(NOW).reason) == ((3,), Reason.REFRESH_FAILED)
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "seconds"),
+    [
+        (503, None, 15),
+        (503, "soon", 15),
+        (503, "120", 120),
+        (429, None, 900),
+        (429, "1", 15),
+        (429, "7200", 7200),
+        (429, lambda: formatdate(time.time() + 3600, usegmt=True), 3600),
+        (429, "9" * 400, 86400),
+    ],
+    ids=lambda value: str(value)[:9],
+)
+async def test_a_provider_gets_the_pause_that_it_asks_for(
+    monkeypatch, status, retry_after, seconds
+):
+    pauses = []
+
+    async def sleep(pause):
+        pauses.append(pause)
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(feed_module, "asyncio", SimpleNamespace(sleep=sleep))
+    text = retry_after() if callable(retry_after) else retry_after
+    with Provider() as provider, pytest.raises(asyncio.CancelledError):
+        provider.answer = lambda _: (status, "", *[("Retry-After", text)] * bool(text))
+        sources = Sources(None, "", lambda _: True, list)
+        await feed(http={"url": provider.url}).run(sources.read, lambda: None)
+    assert pauses == [pytest.approx(seconds, abs=10)]

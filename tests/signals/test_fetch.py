@@ -2,13 +2,16 @@
 
 import gzip
 import socket
+import ssl
 import subprocess
 
 import pytest
 
+from support.certificates import plain_authority, strict_by_default
 from support.cluster import eventually
 from support.provider import Provider
 from wattnap.drivers.hosts import AllowedHosts
+from wattnap.signals import fetch as fetch_module
 from wattnap.signals.fetch import MAX_BODY_BYTES, Credential, FetchError, HostNotAllowedError, fetch
 from wattnap.signals.prometheus import QuerySample, instant_query
 from wattnap_sim.lab.tools import ensure_prometheus
@@ -106,3 +109,35 @@ async def test_prometheus_gives_vectors_and_scalars(prometheus):
 async def test_a_query_that_prometheus_cannot_answer_so_is_named(prometheus, query, cause):
     with pytest.raises(FetchError, match=cause):
         await instant_query(prometheus, query, LOOPBACK)
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
+async def test_the_environments_proxy_is_used_but_for_exempt_hosts(provider, monkeypatch, exempt):
+    with Provider() as proxy:
+        proxy.answer, provider.answer = (lambda _: (200, "relayed")), (lambda _: (200, "direct"))
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", exempt)
+        assert await fetch(f"{provider.url}/a", LOOPBACK) == (b"direct" if exempt else b"relayed")
+        assert [path for path, _ in proxy.requests] == ([] if exempt else [f"{provider.url}/a"])
+
+
+async def test_a_proxys_refusal_is_reported_without_its_password(provider, monkeypatch):
+    monkeypatch.setenv("https_proxy", provider.url.replace("//", "//user:hunter2@"))
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(FetchError, match=r"^the proxy answered HTTP 501 for 127.0.0.1:\d+$"):
+        await fetch(provider.url.replace("http:", "https:"), LOOPBACK)
+
+
+async def test_a_private_authority_is_trusted_once_the_environment_names_it(tmp_path, monkeypatch):
+    strict_by_default(monkeypatch)
+    monkeypatch.setattr(fetch_module, "_trust", fetch_module._trust.__wrapped__)
+    keys, context = plain_authority(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(keys / "tls.crt", keys / "tls.key")
+    server = Provider()
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        server.answer, url = (lambda _: (200, "1")), server.url.replace("http:", "https:")
+        with pytest.raises(FetchError, match="not trusted"):
+            await fetch(url, LOOPBACK)
+        monkeypatch.setenv("SSL_CERT_FILE", str(keys / "ca.crt"))
+        assert await fetch(url, LOOPBACK) == b"1"

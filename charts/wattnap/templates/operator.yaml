@@ -4,6 +4,8 @@
 {{- end }}
 {{- $pod := include "wattnap.pod" . | fromYaml }}
 {{- $container := include "wattnap.container" . | fromYaml }}
+{{- $_ := set $pod "volumes" (concat $pod.volumes (.Values.extraVolumes | default list)) }}
+{{- $_ := set $container "volumeMounts" (concat $container.volumeMounts (.Values.extraVolumeMounts | default list)) }}
 {{- include "wattnap.mountSecret" (list $pod $container "server" $tls.secretName (list "tls.crt" "tls.key")) }}
 {{- include "wattnap.mountSecret" (list $pod $container "client" $tls.clientSecretName (list "ca.crt")) -}}
 apiVersion: apps/v1
@@ -85,6 +87,9 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
             {{- include "wattnap.serverEnv" . | nindent 12 }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- include "wattnap.server" (not (empty $tls.secretName)) | nindent 10 }}
           resources:
             {{- toYaml (.Values.resources | default dict) | nindent 12 }}

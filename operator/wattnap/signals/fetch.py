@@ -5,10 +5,16 @@ messages, which quote the address, are never passed on.
 """
 
 import asyncio
+import contextlib
 import os
+import ssl
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from functools import cache
 from urllib.parse import quote, quote_plus
+from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 from yarl import URL
@@ -17,14 +23,17 @@ MAX_BODY_BYTES = 4 << 20
 _MAX_REDIRECTS = 3
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LEAST_SECRET_LENGTH = 8
+_LONGEST_PAUSE_SECONDS = 86400
 
 
 class FetchError(Exception):
     """A request failed. `body` is the beginning of a refusal, for a caller who can read it."""
 
-    def __init__(self, message: str, body: bytes = b"") -> None:
+    def __init__(self, message: str, body: bytes = b"", retry_seconds: float | None = None) -> None:
         super().__init__(message)
         self.body = body
+        self.retry_seconds = retry_seconds
+        """Set if the server asked for a pause: its length, or 0 if it named none."""
 
 
 class HostNotAllowedError(FetchError):
@@ -67,10 +76,18 @@ async def fetch(
     if not allows(str(address)):
         raise HostNotAllowedError(f"{address.host} is not in the chart's allowedHosts")
     try:
-        async with asyncio.timeout(timeout_seconds), aiohttp.ClientSession() as session:
+        connector = aiohttp.TCPConnector(ssl=_trust())
+        async with (
+            asyncio.timeout(timeout_seconds),
+            aiohttp.ClientSession(connector=connector) as session,
+        ):
             return await _follow(session, address, credential)
     except TimeoutError:
         raise FetchError(f"{host} did not answer within {timeout_seconds:g}s") from None
+    except aiohttp.ClientProxyConnectionError:
+        raise FetchError(f"cannot connect to the proxy for {host}") from None
+    except aiohttp.ClientHttpProxyError as error:
+        raise FetchError(f"the proxy answered HTTP {error.status} for {host}") from None
     except aiohttp.ClientConnectorCertificateError as error:
         cause = getattr(error.certificate_error, "verify_message", "it cannot be verified")
         raise FetchError(f"the certificate of {host} is not trusted: {cause}") from None
@@ -95,12 +112,16 @@ async def _follow(
     host = address.host_port_subcomponent
     for _ in range(_MAX_REDIRECTS + 1):
         target = address.update_query(query) if query else address
-        async with session.get(target, headers=headers, allow_redirects=False) as response:
+        async with session.get(
+            target, headers=headers, allow_redirects=False, proxy=_proxy(address)
+        ) as response:
             if response.status not in _REDIRECTS:
                 body = await _bounded(response, host)
                 body = credential.hidden_in(body) if credential else body
                 if response.status >= 300:
-                    raise FetchError(f"{host} answered HTTP {response.status}", body[:10_000])
+                    raise FetchError(
+                        f"{host} answered HTTP {response.status}", body[:10_000], _pause(response)
+                    )
                 return body
             onward = address.join(URL(response.headers.get("Location", "")))
         secured = address.is_default_port() and address.with_port(None).with_scheme("https")
@@ -108,6 +129,34 @@ async def _follow(
             raise FetchError(f"{host} redirects to another host or port, which is not followed")
         address = onward.with_user(None)
     raise FetchError(f"{host} redirects more than {_MAX_REDIRECTS} times")
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Return the system's CAs, among which OpenSSL counts those in SSL_CERT_FILE."""
+    context = ssl.create_default_context()
+    # Python 3.13 sets it, and would refuse a CA from a plain `openssl req -x509`.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def _proxy(address: URL) -> str | None:
+    """Return the environment's proxy. aiohttp's `trust_env` would also send logins from .netrc."""
+    proxy = getproxies_environment().get(address.scheme)
+    if not proxy or proxy_bypass(address.host_port_subcomponent or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _pause(response: aiohttp.ClientResponse) -> float | None:
+    text, seconds = response.headers.get("Retry-After", "").strip(), None
+    with contextlib.suppress(ValueError, OverflowError):
+        seconds = (
+            int(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+        )
+    if seconds is None:
+        return 0 if response.status == 429 else None
+    return min(max(seconds, 0), _LONGEST_PAUSE_SECONDS)
 
 
 def _origin(address: URL) -> tuple[str, str | None, int | None]:

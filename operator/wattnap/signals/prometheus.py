@@ -55,7 +55,7 @@ async def instant_query(
     except FetchError as error:
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
             if cause := msgspec.json.decode(error.body, type=_Reply).error:
-                raise FetchError(f"{error}: {cause[:300]}") from None
+                raise FetchError(f"{error}: {cause[:300]}", b"", error.retry_seconds) from None
         raise
     with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
         if data := msgspec.json.decode(body, type=_Reply).data:

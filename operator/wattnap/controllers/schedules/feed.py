@@ -15,7 +15,7 @@ from wattnap.api.base.fields import seconds
 from wattnap.api.base.status import epoch, timestamp
 from wattnap.api.v1alpha1.schedule import Kept, ScheduleSpec, to_signal
 from wattnap.api.v1alpha1.series import EARLIEST, pieces_of, runs_of
-from wattnap.controllers.schedules.sources import Batch
+from wattnap.controllers.schedules.sources import Batch, Postponed
 from wattnap.core.energy.extrapolation import HISTORY_DAYS
 from wattnap.core.energy.signal import Piece, Signal, SignalKind
 from wattnap.core.reasons import Reason, Why
@@ -119,14 +119,17 @@ class Feed:
             self.take(result, time.time())
             if before != (self.tried, self._failure, self._signal):
                 on_change()
-            await asyncio.sleep(min(retry, interval) if self._failure else interval)
+            pause = min(retry, interval) if self._failure else interval
+            if isinstance(result, Postponed):
+                pause = max(pause, result.seconds or interval)
+            await asyncio.sleep(pause)
             retry = min(2 * retry, interval) if self._failure else _FIRST_RETRY_SECONDS
 
     def take(self, result: Batch | Why, now: float) -> None:
         """Take in the outcome of a refresh."""
         self.tried = True
         if isinstance(result, Why):
-            self._failure = result
+            self._failure = Why(result.reason, result.message)
             return
         pieces = result.pieces
         if self.spec.http:

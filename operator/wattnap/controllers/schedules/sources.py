@@ -63,6 +63,13 @@ class Batch(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class Postponed(Why, frozen=True):
+    """A refusal with which the provider asks for a pause."""
+
+    seconds: float
+    """0 if it names no length."""
+
+
 class _SourceError(Exception):
     def __init__(self, message: str, reason: Reason = Reason.REFRESH_FAILED) -> None:
         super().__init__(message)
@@ -102,6 +109,8 @@ class Sources:
         except _SourceError as error:
             return Why(error.reason, str(error))
         except (FetchError, BadInputError) as error:
+            if isinstance(error, FetchError) and error.retry_seconds is not None:
+                return Postponed(Reason.REFRESH_FAILED, str(error), error.retry_seconds)
             return Why(Reason.REFRESH_FAILED, str(error))
 
     async def _config_map(self, spec: ScheduleSpec, source: ConfigMapSource) -> Batch:
