@@ -7,6 +7,7 @@ the lab's private directory and get relative paths, since some flags split their
 import asyncio
 import json
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 import aiohttp
@@ -16,12 +17,19 @@ from wattnap.kube.client.rest import ApiError, Client
 from wattnap_sim.lab.directory import NAMESPACE, LabDirectory
 from wattnap_sim.lab.pki import write_pki
 from wattnap_sim.lab.processes import free_port
+from wattnap_sim.lab.vm.seed import API_SERVICE_ADDRESS, HOST_ADDRESS
 
 _CONTROLLER_FLAGS = (
     "--secure-port=0",
     "--leader-elect=false",
     "--kube-api-qps=500",
     "--kube-api-burst=1000",
+)
+_REAL_KUBELET_FLAGS = (
+    "--enable-admission-plugins=NodeRestriction",
+    "--kubelet-client-certificate=server.crt",
+    "--kubelet-client-key=server.key",
+    "--kubelet-preferred-address-types=ExternalIP",
 )
 # A small lab has memory to spare, and no use for Go's idle threads.
 _THRIFTY = {"GOGC": "400", "GOMAXPROCS": "1"}
@@ -38,24 +46,30 @@ _AUDIT_POLICY = {
 class ControlPlane:
     """Starts the control plane's four processes and keeps them running."""
 
-    def __init__(self, directory: LabDirectory, tools: Path, nodes: int) -> None:
+    def __init__(
+        self, directory: LabDirectory, tools: Path, nodes: int, guests: Sequence[str] = ()
+    ) -> None:
+        """Write the keys and logins. `guests` names the nodes that have real kubelets."""
         self._directory = directory
         self._runtime = _THRIFTY if nodes <= _MOST_THRIFTY_NODES else {}
         self._tools = tools
-        self._port = free_port()
+        self.port = free_port()
         self._etcd_url = f"https://127.0.0.1:{free_port()}"
-        self.server = f"https://127.0.0.1:{self._port}"
+        self.server = f"https://127.0.0.1:{self.port}"
         self.token = secrets.token_urlsafe(32)
+        self.node_tokens = {name: secrets.token_urlsafe(32) for name in guests}
         self.restarts = False
         """Whether a component that ends is started again. Until then, that is a failure."""
 
-        write_pki(directory.private)
+        write_pki(directory.private, addresses=(HOST_ADDRESS, API_SERVICE_ADDRESS))
         directory.write_kubeconfig(directory.kubeconfig, self.server, self.token)
         users = [f"{self.token},admin,admin,system:masters"]
         for name in ("kube-controller-manager", "kube-scheduler"):
             token = secrets.token_urlsafe(32)
             users.append(f"{token},system:{name},{name}")
             directory.write_kubeconfig(directory.private / f"{name}.conf", self.server, token)
+        for name, token in self.node_tokens.items():
+            users.append(f"{token},system:node:{name},{name},system:nodes")
         (directory.private / "tokens.csv").write_text("\n".join(users))
         (directory.private / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
 
@@ -110,7 +124,7 @@ class ControlPlane:
             "--etcd-keyfile=server.key",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
-            f"--secure-port={self._port}",
+            f"--secure-port={self.port}",
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
             "--endpoint-reconciler-type=none",
@@ -125,6 +139,7 @@ class ControlPlane:
             f"--service-account-issuer={self.server}",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
+            *(_REAL_KUBELET_FLAGS if self.node_tokens else ()),
         ]
 
     async def _keep(self, name: str, *flags: str) -> None:

@@ -24,6 +24,15 @@ _FOLDERS = ("bin", "logs", "private")
 _STOP_SECONDS = 15
 
 
+class VirtualRequest(msgspec.Struct):
+    """The settings of a lab whose machines are virtual."""
+
+    guest: str
+    """The folder of the guests' kernel and disk."""
+    image: str = ""
+    """An archive of Wattnap's image. With one, the node `control-plane` is a guest that runs it."""
+
+
 class LabRequest(msgspec.Struct):
     """The settings that the supervisor starts a lab with."""
 
@@ -37,6 +46,7 @@ class LabRequest(msgspec.Struct):
     """The folder of the chart to install, in place of this release's."""
     images: dict[str, str] = {}
     """The PYTHONPATH that stands for an image. Any other image runs this release's code."""
+    virtual: VirtualRequest | None = None
 
 
 class LabAccess(msgspec.Struct):

@@ -18,7 +18,7 @@ import urllib3
 
 from wattnap.errors import BadInputError, WattnapError
 from wattnap.kube.client.rest import MERGE_PATCH, ApiError, Json
-from wattnap_sim.lab.directory import NAMESPACE, LabAccess, LabDirectory, LabRequest
+from wattnap_sim.lab.directory import NAMESPACE, LabAccess, LabDirectory, LabRequest, VirtualRequest
 from wattnap_sim.lab.hardware.machine import Entry, MachineReport, State
 from wattnap_sim.lab.hardware.spec import Faults, MachineSpec, check_machines, numbered
 from wattnap_sim.lab.launch import launch
@@ -26,6 +26,9 @@ from wattnap_sim.lab.nodes.inventory import credentials_in
 from wattnap_sim.lab.nodes.manifests import SECRET, SSH_SECRET, outlet
 from wattnap_sim.lab.processes import Process
 from wattnap_sim.lab.tools import ensure_tools
+from wattnap_sim.lab.vm.fleet import numbered_guests
+from wattnap_sim.lab.vm.guest import ensure_guest
+from wattnap_sim.lab.vm.images import image_values
 
 __all__ = ["NAMESPACE", "Entry", "Faults", "Lab", "MachineReport", "MachineSpec", "State"]
 
@@ -59,20 +62,31 @@ class Lab:
         values: dict[str, Any] | None = None,
         progress: Callable[[str], object] | None = None,
         detach: bool = False,
+        virtual: bool = False,
+        image: Path | None = None,
     ) -> Self:
         """Start a lab and return once it is ready. `progress` hears of each step.
 
-        Unless it is detached, the lab ends when this process does.
+        Unless it is detached, the lab ends when this process does. If it is `virtual`, its
+        machines are QEMU guests, and the chart's pods may run the `image` in an archive.
         """
         if nodes and machines is not None:
             raise BadInputError("give either nodes or machines, not both")
-        specs = numbered(nodes) if machines is None else list(machines)
+        if image and not virtual:
+            raise BadInputError("--image: needs --machines vm, since only a real kubelet runs one")
+        standard = numbered_guests if virtual else numbered
+        specs = standard(nodes) if machines is None else list(machines)
         check_machines(specs)
+        values = ({"image": image_values(image)} if image else {}) | (values or {})
+        progress = progress or (lambda _: None)
         directory = LabDirectory(dir)
         with directory.claim() as lock:
             owner = Process.of(os.getpid())
-            request = LabRequest(str(ensure_tools()), specs, operator, values or {}, owner, detach)
-            launch(directory, request, lock, progress or (lambda _: None))
+            request = LabRequest(str(ensure_tools()), specs, operator, values, owner, detach)
+            if virtual:
+                archive = str(image.resolve()) if image else ""
+                request.virtual = VirtualRequest(str(ensure_guest(progress).folder), archive)
+            launch(directory, request, lock, progress)
         return cls(directory.path)
 
     def down(self) -> None:

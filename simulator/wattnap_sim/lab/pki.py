@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 
-def write_pki(directory: Path, names: Iterable[str] = ()) -> None:
-    """Write ca.crt, accounts.key, and server.crt and server.key for 127.0.0.1 and `names`."""
+def write_pki(directory: Path, names: Iterable[str] = (), addresses: Iterable[str] = ()) -> None:
+    """Write ca.crt, accounts.key, server.key, and server.crt for 127.0.0.1 and the other hosts."""
     ca_key, server_key, accounts_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
     issuer, now = x509.Name.from_rfc4514_string("CN=Wattnap lab"), datetime.now(UTC)
 
@@ -36,8 +36,8 @@ def write_pki(directory: Path, names: Iterable[str] = ()) -> None:
         return builder.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     signs_certificates = x509.KeyUsage(True, False, False, False, False, True, False, False, False)
-    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    hosts = x509.SubjectAlternativeName([loopback, *map(x509.DNSName, names)])
+    numeric = [x509.IPAddress(ipaddress.ip_address(each)) for each in ("127.0.0.1", *addresses)]
+    hosts = x509.SubjectAlternativeName([*numeric, *map(x509.DNSName, names)])
     # The API server shows the same certificate to etcd, as a client.
     uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
     server = x509.Name.from_rfc4514_string("CN=127.0.0.1")

@@ -20,6 +20,7 @@ from wattnap.errors import WattnapError
 from wattnap.kube.client.rest import Client
 from wattnap_sim.lab.control_plane import ControlPlane, wait_for
 from wattnap_sim.lab.directory import NAMESPACE, RELEASE, LabAccess, LabDirectory
+from wattnap_sim.lab.hardware.machine import Machine
 from wattnap_sim.lab.hardware.server import serve
 from wattnap_sim.lab.hardware.spec import CONTROL_PLANE, MachineSpec
 from wattnap_sim.lab.nodes import inventory
@@ -27,14 +28,17 @@ from wattnap_sim.lab.nodes.fleet import LabFleet, until
 from wattnap_sim.lab.nodes.kubelet import KubeletContext
 from wattnap_sim.lab.nodes.manifests import CONTROL_PLANE_ROLE
 from wattnap_sim.lab.runner import PodRunner
+from wattnap_sim.lab.vm.fleet import PROFILE_TIMES, VirtualFleet, guest_spec
+from wattnap_sim.lab.vm.seed import HOST_ADDRESS
 
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 300
+_VIRTUAL_START_SECONDS = 1200
 _VALUES = {
+    "image": {"repository": "wattnap"},
     "nodeSelector": {CONTROL_PLANE_ROLE: ""},
     "tolerations": [{"key": CONTROL_PLANE_ROLE, "operator": "Exists", "effect": "NoSchedule"}],
-    "allowedHosts": ["127.0.0.1"],
     "pollInterval": "2s",
     "scheduler": {"image": "kube-scheduler"},
 }
@@ -47,13 +51,22 @@ class Supervisor:
         self._directory = directory
         self._request = directory.read_request()
         self._tools = Path(self._request.tools)
+        virtual = self._request.virtual
+        self._runs_image = bool(virtual and virtual.image)
+        self._guests = list(self._request.machines) if virtual else []
+        if self._runs_image:
+            self._guests.append(guest_spec(CONTROL_PLANE))
+        self._host = HOST_ADDRESS if self._runs_image else "127.0.0.1"
+        """Where the operator finds this host's loopback."""
         self._step = ""
         self._ready = False
 
     async def run(self) -> None:
         """Start the lab, and run it until cancelled or until its owner dies."""
         self._directory.write_wrappers(self._tools)
-        plane = ControlPlane(self._directory, self._tools, len(self._request.machines))
+        guests = [spec.name for spec in self._guests]
+        plane = ControlPlane(self._directory, self._tools, len(self._request.machines), guests)
+        limit_seconds = _VIRTUAL_START_SECONDS if guests else _START_SECONDS
         async with (
             plane.session() as session,
             contextlib.AsyncExitStack() as servers,
@@ -61,10 +74,10 @@ class Supervisor:
         ):
             tasks.create_task(self._watch_owner())
             try:
-                async with asyncio.timeout(_START_SECONDS):
+                async with asyncio.timeout(limit_seconds):
                     await self._start(plane, Client(plane.server, session), tasks, servers)
             except TimeoutError:
-                raise WattnapError(f"not ready after {_START_SECONDS} s: {self._step}") from None
+                raise WattnapError(f"not ready after {limit_seconds} s: {self._step}") from None
             self._ready = plane.restarts = True
             _tell("ready", "")
             await asyncio.Future()
@@ -80,14 +93,22 @@ class Supervisor:
         await plane.start(client, tasks)
         await client.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
 
-        specs = self._request.machines
-        self._begin(f"Starting {len(specs)} simulated machines")
+        specs, virtual = self._request.machines, self._request.virtual
+        self._begin(f"Starting {len(specs)} {'virtual' if virtual else 'simulated'} machines")
         runner = PodRunner(self._directory, client)
         version = (await client.get("/version"))["gitVersion"]
         cluster = KubeletContext(client, version, "lab", runner, tasks.create_task)
-        fleet = LabFleet([MachineSpec(CONTROL_PLANE), *specs], cluster)
+        simulated = [] if self._runs_image else [MachineSpec(CONTROL_PLANE)]
+        fleet = LabFleet(simulated if virtual else [*simulated, *specs], cluster)
         await fleet.start()
-        machines, bmc_url = {spec.name: fleet.machines[spec.name] for spec in specs}, ""
+        everyone: dict[str, Machine] = dict(fleet.machines)
+        if virtual:
+            guests = VirtualFleet(self._guests, virtual, self._directory, client, fleet.record)
+            await guests.start(plane.port, plane.node_tokens, tasks)
+            everyone |= guests.machines
+            self._begin(f"Waiting for them to boot; their consoles are in {self._directory.logs}")
+            await until(guests.schedulable)
+        machines, bmc_url = {spec.name: everyone[spec.name] for spec in specs}, ""
         if machines:
             credentials = await inventory.ensure_credentials(client, NAMESPACE)
             server = serve(machines, fleet.record, credentials, ("127.0.0.1", 0), fleet.registered)
@@ -95,7 +116,10 @@ class Supervisor:
 
         self._begin("Installing the chart")
         await self._install_chart()
-        await inventory.publish_devices(client, machines, bmc_url)
+        advertised = bmc_url.replace("127.0.0.1", self._host)
+        await inventory.publish_devices(
+            client, machines, advertised, PROFILE_TIMES if virtual else None
+        )
 
         self._begin("Waiting for the nodes and the chart's pods")
         await until(fleet.schedulable)
@@ -108,7 +132,9 @@ class Supervisor:
         self._directory.access.write_bytes(msgspec.json.encode(access))
 
     async def _install_chart(self) -> None:
-        ours = _VALUES if self._request.operator else _VALUES | {"replicas": 0}
+        ours: dict[str, object] = {**_VALUES, "allowedHosts": [self._host]}
+        if not self._request.operator:
+            ours["replicas"] = 0
         Path("lab-values.json").write_text(json.dumps(ours))
         Path("values.json").write_text(json.dumps(self._request.values))
         command: list[str | Path] = [self._directory.bin / "helm", "install", RELEASE]

@@ -24,7 +24,7 @@ _PLATFORMS = {
 
 def ensure_tools() -> Path:
     """Return the directory with etcd, kube-apiserver, kubectl and helm, installed on first use."""
-    kubernetes = _version("WATTNAP_LAB_KUBERNETES", "1.34")
+    kubernetes = _kubernetes_version()
     helm = _version("WATTNAP_LAB_HELM", "4")
     specs = [
         f"kubernetes-server {kubernetes}.*",
@@ -33,6 +33,17 @@ def ensure_tools() -> Path:
         "etcd",
     ]
     return _ensure(f"kubernetes-{kubernetes}-helm-{helm}", specs)
+
+
+def ensure_kubelet() -> Path:
+    """Return the kubelet that matches the control plane, installed on first use."""
+    kubernetes = _kubernetes_version()
+    return _ensure(f"kubelet-{kubernetes}", [f"kubernetes-node {kubernetes}.*"]) / "kubelet"
+
+
+def cache_dir() -> Path:
+    """Return the folder that keeps what the lab has fetched or built."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "wattnap"
 
 
 def ensure_prometheus() -> Path:
@@ -49,7 +60,7 @@ def _ensure(name: str, specs: list[str]) -> Path:
             "the lab needs Linux or macOS on x86-64 or Arm64, "
             f"not {platform.system()} on {platform.machine()}"
         )
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "wattnap"
+    cache = cache_dir()
     prefix = cache / name
     complete = prefix / ".complete"
     if complete.exists():
@@ -65,6 +76,10 @@ def _ensure(name: str, specs: list[str]) -> Path:
     except OSError as error:
         raise WattnapError(f"cannot write to {cache}: {error}; set XDG_CACHE_HOME") from error
     return prefix / "bin"
+
+
+def _kubernetes_version() -> str:
+    return _version("WATTNAP_LAB_KUBERNETES", "1.34")
 
 
 def _version(variable: str, default: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shlex
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -18,25 +19,52 @@ DirOption = Annotated[Path, typer.Option("--dir", help="The lab's own directory.
 NodesOption = Annotated[int, typer.Option(help="How many machines, up to 1000.")]
 
 
+class Machines(StrEnum):
+    """What a lab's nodes are."""
+
+    SIMULATED = "simulated"
+    VM = "vm"
+
+
 @app.command()
-def up(directory: DirOption, nodes: NodesOption = 6, output: OutputOption = Output.TEXT) -> None:
+def up(
+    directory: DirOption,
+    nodes: Annotated[
+        int | None,
+        typer.Option(help="How many machines: 6 and up to 1000, or if virtual, 2 and up to 16."),
+    ] = None,
+    machines: Annotated[
+        Machines, typer.Option(help="With vm, each node is a QEMU guest with a real kubelet.")
+    ] = Machines.SIMULATED,
+    image: Annotated[
+        Path | None,
+        typer.Option(help="Wattnap's image from `docker save`, to run in one more guest."),
+    ] = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
     """Start a lab with the chart installed, and return once it is ready."""
     from wattnap_sim.lab.lab import Lab
 
-    lab = Lab.up(directory, nodes, progress=stderr.print, detach=True)
+    virtual = machines is Machines.VM
+    if nodes is None:
+        nodes = 2 if virtual else 6
+    lab = Lab.up(directory, nodes, progress=stderr.print, detach=True, virtual=virtual, image=image)
+    # A pod in a guest has no address on this host.
+    url = None if image else lab.operator_url
+    metrics = f"The operator's metrics are at {url}/metrics. " if url else ""
     result = {
         "dir": str(lab.dir),
         "kubeconfig": str(lab.kubeconfig),
         "kubectl": str(lab.dir / "bin" / "kubectl"),
         "helm": str(lab.dir / "bin" / "helm"),
         "nodes": nodes,
-        "operatorUrl": lab.operator_url,
+        "operatorUrl": url,
     }
     lines = (
         "The lab is ready, and has no pool yet. To use it:",
         f"  export KUBECONFIG={shlex.quote(str(lab.kubeconfig))}",
         f'  export PATH={shlex.quote(str(lab.dir / "bin"))}:"$PATH"',
-        f"The operator's metrics are at {lab.operator_url}/metrics. To end it:",
+        f"{metrics}To end it:",
         f"  wattnap lab down --dir {shlex.quote(str(lab.dir))}",
     )
     emit(output, result, lambda: "\n".join(lines))

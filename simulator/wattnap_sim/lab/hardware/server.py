@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from wattnap.errors import WattnapError
+from wattnap.errors import BadInputError, WattnapError
 from wattnap_sim.lab.hardware.bmc import BmcCredentials, bmc_app
 from wattnap_sim.lab.hardware.machine import Entry, Machine
 from wattnap_sim.lab.hardware.pdu import Pdu
@@ -36,7 +36,7 @@ def _control_app(
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="lab"'})
         try:
             return await handler(request)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, BadInputError) as error:
             raise web.HTTPBadRequest(text=str(error)) from error
 
     def named(request: web.Request) -> Machine:

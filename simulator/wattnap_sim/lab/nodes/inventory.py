@@ -60,8 +60,13 @@ async def existing_devices(client: Client, names: Collection[str]) -> dict[str, 
     return existing
 
 
-async def publish_devices(client: Client, names: Collection[str], base_url: str) -> None:
-    """Create the lab's PowerProfile and PowerDevices, and update BMC URLs that have changed."""
+async def publish_devices(
+    client: Client, names: Collection[str], base_url: str, figures: Json | None = None
+) -> None:
+    """Create the lab's PowerProfile and PowerDevices, and update BMC URLs that have changed.
+
+    `figures` replace those of the profile.
+    """
     existing = await existing_devices(client, names)
 
     async def publish(name: str) -> None:
@@ -72,8 +77,9 @@ async def publish_devices(client: Client, names: Collection[str], base_url: str)
         elif existing[name]["spec"].get("redfish", {}).get("url") != redfish["url"]:
             await client.patch(f"{_DEVICES}/{name}", {"spec": {"redfish": redfish}})
 
+    described = manifests.PROFILE | {"spec": manifests.PROFILE["spec"] | (figures or {})}
     # Together, because the API server holds each create on a new CRD for two seconds.
-    profile = _create(client, f"{manifests.GROUP}/powerprofiles", manifests.PROFILE)
+    profile = _create(client, f"{manifests.GROUP}/powerprofiles", described)
     await asyncio.gather(profile, _for_each(names, publish))
 
 
