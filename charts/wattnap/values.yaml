@@ -1,6 +1,7 @@
 # No image is published. Build one from the Dockerfile, push it, and name it here.
 image:
-  repository: wattnap
+  # Required, as in registry.example.com/wattnap.
+  repository: ""
   # By default the chart's appVersion.
   tag: ""
   # sha256:..., which takes the place of the tag.

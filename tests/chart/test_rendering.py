@@ -80,8 +80,15 @@ def test_pods_may_be_patched_only_for_flexible_work(enabled):
 
 def test_a_digest_takes_the_place_of_the_tag():
     digest = "sha256:" + "0" * 64
-    (container,) = pod({"image": {"tag": "v1", "digest": digest}})["containers"]
+    (container,) = pod({"image": {"repository": "wattnap", "tag": "v1", "digest": digest}})[
+        "containers"
+    ]
     assert container["image"] == f"wattnap@{digest}"
+
+
+def test_an_image_that_is_not_named_is_nobodys():
+    (container,) = pod({})["containers"]
+    assert container["image"].partition("/")[0].endswith(".invalid")
 
 
 def test_the_longest_release_name_still_gives_valid_service_names():

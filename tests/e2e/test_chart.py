@@ -106,5 +106,8 @@ def test_resources_outlive_an_uninstall_and_are_there_after_a_new_install(lab):
     lab.helm("uninstall", "wattnap", f"--namespace={NAMESPACE}", "--wait")
     assert lab.kubectl("get", "clusterrole", "wattnap", "--ignore-not-found").stdout == ""
     assert len(lab.kubectl("get", "crds", "-o", "name").stdout.split()) == len(KINDS)
-    lab.helm("install", "wattnap", CHART, f"--namespace={NAMESPACE}", "--set=replicas=0")
+    install = ("install", "wattnap", CHART, f"--namespace={NAMESPACE}", "--set=replicas=0")
+    assert "image.repository is not set" in lab.helm(*install, check=False).stderr
+    assert not lab.helm("list", "-q", f"--namespace={NAMESPACE}").stdout
+    lab.helm(*install, "--set=image.repository=wattnap")
     assert "energypolicy.wattnap.io/mine" in lab.kubectl("get", "wattnap", "-o", "name").stdout

@@ -75,11 +75,22 @@ priorityClassName: {{ quote . }}
 {{- end }}
 {{- end }}
 
+{{/*
+The image's repository. Without one an install is refused, before it can leave a release whose
+uninstall waits for that image. Rendered without a cluster, it is a name that nobody can own.
+*/}}
+{{- define "wattnap.repository" -}}
+{{- if and (not .Values.image.repository) (lookup "v1" "Namespace" "" "kube-system") -}}
+{{- fail "image.repository is not set, and no image is published. Build one from the Dockerfile, push it, and pass --set image.repository=REGISTRY/wattnap" -}}
+{{- end -}}
+{{- .Values.image.repository | default "set-image-repository.invalid/wattnap" -}}
+{{- end }}
+
 {{/* What all containers share. */}}
 {{- define "wattnap.container" -}}
 {{- with .Values.image -}}
 {{- $version := ternary (printf ":%s" (.tag | default $.Chart.AppVersion)) (printf "@%s" .digest) (empty .digest) -}}
-image: {{ print .repository $version | quote }}
+image: {{ print (include "wattnap.repository" $) $version | quote }}
 imagePullPolicy: {{ .pullPolicy }}
 {{- end }}
 command: ["wattnap"]
