@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported. Without a cache, each of the many processes does it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint crds docs kind clean
+.PHONY: demo check test test-vm test-vm-image lint crds docs kind test-kind clean
 
 demo: .venv/run
 	$(BIN)/wattnap demo
@@ -13,6 +13,14 @@ check: .venv/dev
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder --check-rights
+
+# Real kubelets in QEMU. docs/reference/virtual-lab.md lists the packages that these need.
+test-vm: .venv/dev
+	$(BIN)/pytest --verbose tests/vm
+
+test-vm-image: .venv/dev
+	.ci/image .lab/image.tar
+	WATTNAP_LAB_IMAGE=.lab/image.tar $(BIN)/pytest --verbose tests/vm
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -37,8 +45,12 @@ kind:
 	kind export kubeconfig $(KIND) --name wattnap
 	kind load docker-image wattnap:$(TAG) --name wattnap
 	helm upgrade --install wattnap charts/wattnap $(KIND) --namespace wattnap-system --create-namespace \
-		--set image.tag=$(TAG) --set simulator.enabled=true --set pollInterval=2s --wait
+		--set image.repository=wattnap --set image.tag=$(TAG) \
+		--set simulator.enabled=true --set pollInterval=2s --wait
 	@echo "export KUBECONFIG=$(CURDIR)/.lab/kind.kubeconfig"
+
+test-kind: kind
+	KUBECONFIG=$(CURDIR)/.lab/kind.kubeconfig .ci/cycle
 
 clean:
 	rm -rf .venv dist
