@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported. Without a cache, each of the many processes does it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test test-vm test-vm-image lint crds docs kind test-kind clean
+.PHONY: demo check test test-vm test-vm-image lint crds docs kind kind-workers test-kind clean
 
 demo: .venv/run
 	$(BIN)/wattnap demo
@@ -49,8 +49,11 @@ kind:
 		--set simulator.enabled=true --set pollInterval=2s --wait
 	@echo "export KUBECONFIG=$(CURDIR)/.lab/kind.kubeconfig"
 
-test-kind: kind
-	KUBECONFIG=$(CURDIR)/.lab/kind.kubeconfig .ci/cycle
+kind-workers: .venv/run
+	.ci/kind
+
+test-kind: .venv/run
+	.ci/kind .ci/cycle
 
 clean:
 	rm -rf .venv dist

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import re
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 
 from wattnap.errors import BadInputError, WattnapError
@@ -45,13 +45,23 @@ class AttachOptions:
         elif not re.fullmatch(r"http://[-\w.:\[\]]+/?", self.advertise_url):
             raise BadInputError(f"--advertise-url: {self.advertise_url!r} is not http://HOST:PORT")
 
+    def url(self, port: int) -> str:
+        """Return the base URL of the BMCs, which listen on that port."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return (self.advertise_url or f"http://{host}:{port}").rstrip("/")
+
 
 async def attach(client: Client, wanted: AttachOptions, on_ready: Callable[[str], None]) -> None:
     """Add the machines to the cluster and run them until SIGTERM or SIGINT.
 
     `on_ready` gets the base URL of the BMCs.
     """
-    running = asyncio.create_task(_run(client, wanted, on_ready))
+    await until_signalled(_run(client, wanted, on_ready))
+
+
+async def until_signalled(work: Coroutine[None, None, None]) -> None:
+    """Run the work until SIGTERM or SIGINT, and raise its first error plainly."""
+    running = asyncio.create_task(work)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     try:
@@ -80,8 +90,7 @@ async def _run(client: Client, wanted: AttachOptions, on_ready: Callable[[str], 
         ready = asyncio.Event()
         address = (wanted.host, wanted.port)
         async with serve(fleet.machines, fleet.record, credentials, address, ready.is_set) as port:
-            host = f"[{wanted.host}]" if ":" in wanted.host else wanted.host
-            url = (wanted.advertise_url or f"http://{host}:{port}").rstrip("/")
+            url = wanted.url(port)
             await fleet.start()
             await inventory.publish_devices(client, fleet.machines, url)
             await until(fleet.registered)

@@ -8,10 +8,12 @@ import subprocess
 import sys
 import tarfile
 
+import msgspec
 import pytest
 import yaml
 
 from wattnap.errors import BadInputError
+from wattnap.kube.types.objects import Node
 from wattnap_sim.lab.hardware.machine import State
 from wattnap_sim.lab.hardware.spec import Faults
 from wattnap_sim.lab.lab import Lab
@@ -23,6 +25,11 @@ from wattnap_sim.lab.vm.machine import VirtualMachine
 from wattnap_sim.lab.vm.seed import Membership, seed
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="guests need Linux")
+
+
+def ready_node(boot_id):
+    status = {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": boot_id}}
+    return msgspec.convert({"metadata": {"name": "node-01"}, "status": status}, Node)
 
 
 def unpack(content):
@@ -92,12 +99,12 @@ async def board(tmp_path):
 
 async def test_a_boot_ends_when_the_node_is_ready_under_a_new_boot_id(board):
     machine, _, _ = board
-    machine.see_ready("first")
+    machine.see_node(ready_node("first"))
     machine.cut_power()
     machine.power_on()
-    machine.see_ready("first")
+    machine.see_node(ready_node("first"))
     assert machine.state is State.BOOTING
-    machine.see_ready("second")
+    machine.see_node(ready_node("second"))
     assert (machine.state, machine.boot_id) == (State.RUNNING, "second")
 
 

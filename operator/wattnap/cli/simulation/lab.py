@@ -26,6 +26,13 @@ class Machines(StrEnum):
     VM = "vm"
 
 
+class Attached(StrEnum):
+    """What the machines of `lab attach` are."""
+
+    SIMULATED = "simulated"
+    KIND = "kind"
+
+
 @app.command()
 def up(
     directory: DirOption,
@@ -104,6 +111,10 @@ def attach(
             help="Where the operator reaches them. By default http://HOST:PORT.",
         ),
     ] = None,
+    machines: Annotated[
+        Attached,
+        typer.Option(help="With kind, no node is added: the BMCs stop and start kind's workers."),
+    ] = Attached.SIMULATED,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,
@@ -112,18 +123,22 @@ def attach(
     from wattnap.kube.client.rest import connect
     from wattnap_sim.lab import attach as attaching
     from wattnap_sim.lab.hardware.spec import numbered
+    from wattnap_sim.lab.kind.workers import switch_workers
 
     wanted = attaching.AttachOptions(numbered(nodes, prefix), namespace, host, port, advertise_url)
 
-    def announce(url: str) -> None:
-        text = f"{nodes} machines are attached, with their BMCs under {url}. Ctrl-C ends them."
-        emit(output, {"nodes": nodes, "bmcUrl": url}, lambda: text)
+    def announce(url: str, count: int = nodes) -> None:
+        text = f"{count} machines are attached, with their BMCs under {url}. Ctrl-C ends them."
+        emit(output, {"nodes": count, "bmcUrl": url}, lambda: text)
         # Whoever reads a pipe is waiting for this, and the command runs on.
         sys.stdout.flush()
 
     async def run() -> None:
         async with connect(kubeconfig, context) as client:
-            await attaching.attach(client, wanted, announce)
+            if machines is Attached.KIND:
+                await attaching.until_signalled(switch_workers(client, wanted, announce))
+            else:
+                await attaching.attach(client, wanted, announce)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     asyncio.run(run())

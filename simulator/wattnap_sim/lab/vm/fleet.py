@@ -3,19 +3,15 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from wattnap.errors import BadInputError, WattnapError
 from wattnap.kube.client.rest import Client, Json
-from wattnap.kube.client.watch import Watch
-from wattnap.kube.types.objects import Node
 from wattnap_sim.lab.directory import LabDirectory, VirtualRequest
 from wattnap_sim.lab.hardware.machine import Entry, State
 from wattnap_sim.lab.hardware.spec import CONTROL_PLANE, MachineSpec, numbered
 from wattnap_sim.lab.nodes import manifests
-from wattnap_sim.lab.nodes.pods import BoundPod
-from wattnap_sim.lab.nodes.workload import requested_millicpus
+from wattnap_sim.lab.nodes.real import Follower
 from wattnap_sim.lab.processes import free_port
 from wattnap_sim.lab.vm import qemu
 from wattnap_sim.lab.vm.guest import Guest
@@ -58,23 +54,19 @@ class VirtualFleet:
         self._image = request.image
         self._directory = directory
         self._client = client
-        self._nodes = Watch(client, _NODES, Node, self._on_node)
-        bound = {"fieldSelector": "spec.nodeName!="}
-        self._pods = Watch(client, "/api/v1/pods", BoundPod, self._on_pod, bound)
+        self._follower = Follower(client, self.machines)
 
     async def start(
         self, api_port: int, tokens: Mapping[str, str], tasks: asyncio.TaskGroup
     ) -> None:
         """Make each machine's disks and Node, and power it on."""
-        tasks.create_task(self._nodes.run())
-        tasks.create_task(self._pods.run())
+        self._follower.start(tasks)
         images, authority = lab_images(self._guest.busybox), self._directory.ca.read_bytes()
         for name, machine in self.machines.items():
             spec, port = machine.spec, free_port()
             member = Membership(name, spec.max_pods, tokens[name], authority, api_port, port)
             disks = await self._make_disks(name, seed(member, images))
             await self._client.create(_NODES, _node(spec))
-            machine.workload = partial(self._workload, name)
             tasks.create_task(machine.run(qemu.command(spec, self._guest, port, disks)))
 
     def schedulable(self) -> bool:
@@ -83,9 +75,10 @@ class VirtualFleet:
             if not machine.powered:
                 ended = self._directory.processes.failure(f"console-{name}", f"{name} powered off")
                 raise WattnapError(machine.crash or ended)
+        nodes = self._follower.nodes.items
         return all(
             machine.state is State.RUNNING
-            and not any(t.key.startswith("node.") for t in self._nodes.items[name].spec.taints)
+            and not any(t.key.startswith("node.") for t in nodes[name].spec.taints)
             for name, machine in self.machines.items()
         )
 
@@ -104,24 +97,6 @@ class VirtualFleet:
             (private / "image.tar").symlink_to(self._image)
             disks += ["format=raw,readonly=on,file=image.tar"]
         return disks
-
-    def _workload(self, name: str) -> list[str]:
-        return [
-            key
-            for key, pod in self._pods.items.items()
-            if pod.spec.node_name == name
-            and not pod.finished
-            and not ((owner := pod.metadata.controller) and owner.kind == "DaemonSet")
-        ]
-
-    def _on_node(self, _: Node | None, node: Node | None) -> None:
-        if node and node.ready and (machine := self.machines.get(node.metadata.name)):
-            machine.see_ready(node.status.node_info.boot_id)
-
-    def _on_pod(self, old: BoundPod | None, new: BoundPod | None) -> None:
-        for pod, sign in ((old, -1), (new, 1)):
-            if pod and pod.status.phase == "Running" and pod.spec.node_name in self.machines:
-                self.machines[pod.spec.node_name].add_load(sign * requested_millicpus(pod))
 
 
 def _node(spec: MachineSpec) -> Json:
