@@ -1035,7 +1035,7 @@ spec:
                 additionalProperties:
                   type: integer
                 type: object
-                description: The node's extended resources before it slept.
+                description: The node's extended resources, as last reported above zero.
               fromDrivers:
                 additionalProperties:
                   type: integer

@@ -47,8 +47,12 @@ uninstall:
   # How long `helm uninstall` gives the machines to come back. Keep it below Helm's --timeout.
   waitSeconds: 240
 
-# Wake-on-LAN's broadcasts do not leave a pod's network. On the node's, the operator takes port 8080.
+# Wake-on-LAN's broadcasts do not leave a pod's network. This puts the operator on the node's.
 hostNetwork: false
+
+# The operator's own port. With hostNetwork it must be free on the node, and NodeLocal DNS takes 8080.
+# The Services keep port 8080.
+port: 8080
 
 metal3:
   # The namespaces in which the operator may read BareMetalHosts and write their `online`.

@@ -12,9 +12,9 @@ from wattnap_sim.lab.tools import ensure_tools
 SIMULATOR = {"simulator": {"enabled": True, "nodes": 4}}
 
 
-def template(values, release="wattnap"):
+def template(values, release="wattnap", *flags):
     command = [ensure_tools() / "helm", "template", release, asset_dir("charts") / "wattnap"]
-    command += ["--namespace=power", "--kube-version=1.29.0", "--values=-"]
+    command += ["--namespace=power", "--kube-version=1.29.0", "--values=-", *flags]
     return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
 
 
@@ -116,3 +116,19 @@ def test_a_bad_value_is_refused_by_its_name(values, named):
     assert result.returncode != 0
     assert "schema" in result.stderr
     assert named in result.stderr
+
+
+def test_the_operator_can_leave_port_8080_of_its_node_to_others():
+    values = {"hostNetwork": True, "port": 9464}
+    (container,) = pod(values)["containers"]
+    assert container["ports"] == [{"name": "http", "containerPort": 9464}]
+    assert {"name": "WATTNAP_PORT", "value": "9464"} in container["env"]
+    (port,) = render(values, "Service")["wattnap-metrics"]["spec"]["ports"]
+    assert (port["port"], port["targetPort"]) == (8080, "http")
+
+
+def test_on_openshift_the_cluster_chooses_the_user():
+    assert pod({})["securityContext"]["runAsUser"] == 65532
+    rendered = template(SIMULATOR, "wattnap", "--api-versions=security.openshift.io/v1").stdout
+    assert "runAsNonRoot: true" in rendered
+    assert "runAsUser" not in rendered

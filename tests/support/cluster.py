@@ -93,13 +93,24 @@ def bind_claim(lab, namespace, name, label, value):
     return {"name": name, "persistentVolumeClaim": {"claimName": name}}
 
 
-def install_crd(lab, group, version, kind):
-    plural = f"{kind.lower()}s"
+def install_crd(lab, group, version, kind, plural=None):
+    plural = plural or f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
     spec["versions"] = [{"name": version, "served": True, "storage": True, "schema": schema}]
     body = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
     lab.api("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", body)
+
+
+def add_foreign(cluster, group, version, kind, spec, plural=None):
+    """Install another project's kind, and make one object of it, named theirs."""
+    plural = plural or f"{kind.lower()}s"
+    install_crd(cluster.lab, group, version, kind, plural)
+    path = cluster.path(plural, f"/apis/{group}/{version}")
+    eventually(lambda: cluster.exists(path))
+    head = {"apiVersion": f"{group}/{version}", "kind": kind, "metadata": {"name": "theirs"}}
+    cluster.lab.api("POST", path, head | {"spec": spec})
+    return f"{path}/theirs"
 
 
 class Cluster:

@@ -1,6 +1,9 @@
 """A BareMetalHost on a lab's API server, with the little of Metal3's controller that we need."""
 
+import contextlib
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 from support.power_peers import Base
 from wattnap.kube.client.rest import connect
@@ -14,7 +17,10 @@ def _object(**properties):
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _SCHEMA = _object(
-    spec=_object(online=_FLAG, disablePowerOff=_FLAG, description=_TEXT) | {"required": ["online"]},
+    spec=_object(
+        online=_FLAG, disablePowerOff=_FLAG, description=_TEXT, consumerRef=_object(kind=_TEXT)
+    )
+    | {"required": ["online"]},
     status=_object(poweredOn=_FLAG, provisioning=_object(state=_TEXT)),
 )
 _VERSION = {"name": "v1alpha1", "served": True, "storage": True, "subresources": {"status": {}}}
@@ -34,6 +40,31 @@ _CRD = {
 def install_metal3(lab):
     lab.apply(_CRD)
     lab.kubectl("wait", "--for=condition=Established", "crd/baremetalhosts.metal3.io")
+
+
+@contextlib.contextmanager
+def managed_by_metal3(lab, node):
+    """Drive a lab machine towards its host's `online`. Yields an Event that jams the power-offs."""
+    head = {"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost"}
+    lab.api("POST", HOSTS, head | {"metadata": {"name": node}, "spec": {"online": True}})
+    done, jammed = threading.Event(), threading.Event()
+
+    def reconcile():
+        while not done.wait(0.2):
+            online = lab.api("GET", f"{HOSTS}/{node}")["spec"]["online"]
+            on = lab.machines()[node].state != "Off"
+            status = {"poweredOn": on, "provisioning": {"state": "provisioned"}}
+            lab.api("PATCH", f"{HOSTS}/{node}/status", {"status": status})
+            if online != on and (online or not jammed.is_set()):
+                lab.press_power(node, online)
+
+    with ThreadPoolExecutor(1) as thread:
+        controller = thread.submit(reconcile)
+        try:
+            yield jammed
+        finally:
+            done.set()
+        controller.result()
 
 
 class Metal3(Base):

@@ -52,8 +52,11 @@ restarted pod would look Running without running.
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  {{- /* OpenShift gives each namespace a range of users, and refuses any other. */}}
+  {{- if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
   runAsUser: 65532
   runAsGroup: 65532
+  {{- end }}
   seccompProfile:
     type: RuntimeDefault
 volumes:
@@ -104,12 +107,12 @@ volumeMounts:
     mountPath: /tmp
 {{- end }}
 
-{{/* The port and probes of a container that serves HTTP. Takes whether it does so over TLS. */}}
+{{/* The port and probes of a container that serves HTTP. Takes (list PORT USES_TLS). */}}
 {{- define "wattnap.server" -}}
-{{- $scheme := ternary ", scheme: HTTPS" "" . -}}
+{{- $scheme := ternary ", scheme: HTTPS" "" (index . 1) -}}
 ports:
   - name: http
-    containerPort: 8080
+    containerPort: {{ index . 0 }}
 startupProbe:
   httpGet: {path: /healthz, port: http{{ $scheme }}}
   periodSeconds: 2
@@ -142,12 +145,13 @@ NAME SECRET KEYS), and adds them to those two unless SECRET is empty.
 {{- end }}
 {{- end }}
 
+{{/* Takes the port. */}}
 {{- define "wattnap.serverEnv" -}}
 - name: WATTNAP_HOST
   valueFrom:
     fieldRef: {fieldPath: status.podIP}
 - name: WATTNAP_PORT
-  value: "8080"
+  value: {{ quote . }}
 {{- end }}
 
 {{/*

@@ -21,7 +21,7 @@ spec:
   {{- with $from }}
   ingress:
     - ports:
-        - {port: 8080, protocol: TCP}
+        - {port: {{ $.Values.port | default 8080 }}, protocol: TCP}
       from:
         {{- toYaml . | nindent 8 }}
   {{- end }}

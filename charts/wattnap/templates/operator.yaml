@@ -86,11 +86,11 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            {{- include "wattnap.serverEnv" . | nindent 12 }}
+            {{- include "wattnap.serverEnv" (.Values.port | default 8080) | nindent 12 }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- include "wattnap.server" (not (empty $tls.secretName)) | nindent 10 }}
+          {{- include "wattnap.server" (list (.Values.port | default 8080) (not (empty $tls.secretName))) | nindent 10 }}
           resources:
             {{- toYaml (.Values.resources | default dict) | nindent 12 }}
 ---
@@ -103,7 +103,7 @@ metadata:
     {{- include "wattnap.labels" (list . "operator") | nindent 4 }}
   annotations:
     prometheus.io/scrape: "true"
-    prometheus.io/port: "8080"
+    prometheus.io/port: {{ .Values.port | default 8080 | quote }}
     {{- if $tls.secretName }}
     prometheus.io/scheme: https
     {{- end }}

@@ -30,10 +30,10 @@ spec:
             - --nodes={{ .Values.simulator.nodes }}
             - --namespace={{ .Release.Namespace }}
           env:
-            {{- include "wattnap.serverEnv" . | nindent 12 }}
+            {{- include "wattnap.serverEnv" 8080 | nindent 12 }}
             - name: WATTNAP_ADVERTISE_URL
               value: http://{{ include "wattnap.simulatorHost" . }}:8080
-          {{- include "wattnap.server" false | nindent 10 }}
+          {{- include "wattnap.server" (list 8080 false) | nindent 10 }}
           resources:
             {{- toYaml (.Values.simulator.resources | default dict) | nindent 12 }}
 ---

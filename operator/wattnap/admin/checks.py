@@ -10,7 +10,8 @@ from wattnap.core.model.constraints import Taint, tolerates
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason
 from wattnap.kube.blockers.registry import node_blocker
-from wattnap.kube.client.node_marks import FENCE
+from wattnap.kube.client.node_marks import FENCE, UNCOUNTED
+from wattnap.kube.client.rest import Json
 
 _FENCE = (Taint(FENCE.key, FENCE.value, FENCE.effect),)
 _HOSTNAME = "kubernetes.io/hostname"
@@ -27,7 +28,7 @@ CHECKS = {
         "Replace its blanket toleration with the taints that it needs.",
     ),
     "NoPriority": (
-        "This DaemonSet has no priority, so on a node that wakes, other pods can take its room.",
+        "This DaemonSet has no priority, so others can take the room of a pod that comes late.",
         "Give it a priorityClassName above that of the workloads.",
     ),
     "Preemption": (
@@ -46,6 +47,10 @@ CHECKS = {
         "kured reboots only nodes that are awake, and the holder of its lock is kept awake.",
         "Set the pool's maxSleepTime to the longest that a node may go without its patches.",
     ),
+    "ShortCertificates": (
+        "OpenShift's kubelet certificates last 30 days, and may be renewed only in the last 3.",
+        "Set the pool's maxSleepTime to 2d or less. This check does not read that field.",
+    ),
     "Longhorn": (
         "Nodes with a Longhorn replica never sleep, and under Cautious no Longhorn node does.",
         "Use drain.preset: Standard, and keep Longhorn's disks on a few nodes.",
@@ -58,6 +63,20 @@ CHECKS = {
         "A MachineHealthCheck takes a sleeping node for a broken one, and replaces its machine.",
         f"Before you enforce, annotate the Machines {_CAPI}/skip-remediation, "
         "or take them out of the check's selector.",
+    ),
+    "NodeHealthCheck": (
+        "medik8s takes a node that is not Ready for a broken one, and reboots or fences it.",
+        f"Add to the check's selector that the label {UNCOUNTED} must not exist. "
+        "Every sleeping node has it.",
+    ),
+    "ClusterAPIMetal3": (
+        "Cluster API sets this host's spec.online to true at each update, which undoes its sleep.",
+        "Leave the node out of the pools, and let Cluster API scale it.",
+    ),
+    "NvidiaDriverUpgrade": (
+        "The GPU Operator counts sleeping nodes as unavailable, so its driver upgrades can stall.",
+        "Run `wattnap wake --all` for an upgrade, or set the ClusterPolicy's "
+        "driver.upgradePolicy.maxUnavailable to 100% and limit it with maxParallelUpgrades.",
     ),
     "NodeAlerts": (
         "These alerts take a sleeping node, or its DaemonSet pods, for a fault.",
@@ -89,7 +108,9 @@ async def find_risks(scan: ClusterScan) -> list[Risk]:
             where[key].add(view.name)
     found = [Risk(*key, tuple(sorted(names))) for key, names in where.items()]
     general = await _preemption(scan, views) + await _health_checks(scan) + await _alerts(scan)
+    general += await _node_health_checks(scan) + await _driver_upgrades(scan)
     found += [Risk(*key, everywhere) for key in general]
+    found += await _hosts_of_cluster_api(scan, everywhere)
     return sorted(found, key=lambda each: (list(CHECKS).index(each.check), each.subject))
 
 
@@ -122,6 +143,8 @@ def _on_node(scan: ClusterScan, view: NodeView) -> Iterator[tuple[str, str]]:
             yield "Rook", f"namespace {pod.namespace}"
     for key in scan.budgets_on(view):
         yield "ClosedBudget", f"the budget {key}"
+    if "node.openshift.io/os_id" in cache.nodes.items[view.name].metadata.labels:
+        yield "ShortCertificates", "OpenShift"
     # The checks themselves are in the management cluster, which may be another one.
     if cluster := cache.nodes.items[view.name].metadata.annotations.get(f"{_CAPI}/cluster-name"):
         yield "MachineHealthCheck", f"any that the Cluster API cluster {cluster} has"
@@ -139,11 +162,49 @@ async def _preemption(scan: ClusterScan, views: list[NodeView]) -> list[tuple[st
     ]
 
 
-async def _health_checks(scan: ClusterScan) -> list[tuple[str, str]]:
-    if not (group := await scan.optional(f"/apis/{_CAPI}")):
+async def _listed(scan: ClusterScan, group: str, plural: str) -> list[Json]:
+    """List another project's resources, in whichever version the cluster prefers."""
+    if not (served := await scan.optional(f"/apis/{group}")):
         return []
-    version = group["preferredVersion"]["groupVersion"]
-    checks = (await scan.optional(f"/apis/{version}/machinehealthchecks")).get("items", ())
+    version = served["preferredVersion"]["groupVersion"]
+    return list((await scan.optional(f"/apis/{version}/{plural}")).get("items", ()))
+
+
+async def _node_health_checks(scan: ClusterScan) -> list[tuple[str, str]]:
+    spares_sleepers = {"key": UNCOUNTED, "operator": "DoesNotExist"}
+    return [
+        ("NodeHealthCheck", f"NodeHealthCheck {each['metadata']['name']}")
+        for each in await _listed(scan, "remediation.medik8s.io", "nodehealthchecks")
+        if spares_sleepers
+        not in each.get("spec", {}).get("selector", {}).get("matchExpressions", ())
+    ]
+
+
+async def _driver_upgrades(scan: ClusterScan) -> list[tuple[str, str]]:
+    found = []
+    for each in await _listed(scan, "nvidia.com", "clusterpolicies"):
+        driver = each.get("spec", {}).get("driver", {})
+        upgrades = driver.get("upgradePolicy", {})
+        limited = upgrades.get("autoUpgrade") and upgrades.get("maxUnavailable") != "100%"
+        if limited and driver.get("enabled", True):
+            found.append(("NvidiaDriverUpgrade", f"ClusterPolicy {each['metadata']['name']}"))
+    return found
+
+
+async def _hosts_of_cluster_api(scan: ClusterScan, nodes: tuple[str, ...]) -> list[Risk]:
+    specs = {node: device.entry.spec for node in nodes if (device := scan.fleet.device_of(node))}
+    node_of = {s.metal3.target.place: node for node, s in specs.items() if s and s.metal3}
+    hosts = await _listed(scan, "metal3.io", "baremetalhosts") if node_of else ()
+    return [
+        Risk("ClusterAPIMetal3", f"BareMetalHost {key}", (node_of[key],))
+        for each in hosts
+        if (key := "{namespace}/{name}".format(**each["metadata"])) in node_of
+        and each.get("spec", {}).get("consumerRef", {}).get("kind") == "Metal3Machine"
+    ]
+
+
+async def _health_checks(scan: ClusterScan) -> list[tuple[str, str]]:
+    checks = await _listed(scan, _CAPI, "machinehealthchecks")
     return [
         ("MachineHealthCheck", "MachineHealthCheck {namespace}/{name}".format(**each["metadata"]))
         for each in checks

@@ -96,7 +96,10 @@ class DirectWake:
     async def _bring_up(self, machine: Machine, patient: bool, depended_on: bool) -> None:
         node = self.nodes.get(machine.spec.node_name or "")
         rebooted = node and machine.state.depth is Depth.POWER_OFF and _in_a_new_boot(machine, node)
-        if rebooted and not _may_still_stop(machine, boot_ended=True):
+        settled = not (
+            machine.spec.holds_desired_state or _may_still_stop(machine, boot_ended=True)
+        )
+        if rebooted and settled:
             return
         machine.message = "its driver has not answered"
         driver = await self._connect(machine.spec)
@@ -127,7 +130,11 @@ class DirectWake:
         while True:
             try:
                 reading = await _read(machine, driver)
-                if reading.power is Power.ON and not reading.throttled:
+                if (
+                    reading.power is Power.ON
+                    and not reading.throttled
+                    and reading.wanted_on is not False
+                ):
                     if not self._is_back(machine, reading):
                         machine.message = "it is on, but has not come back as a Ready node"
                     elif _may_still_stop(machine, boot_ended=self._went_down(machine)):

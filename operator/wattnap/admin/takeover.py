@@ -152,7 +152,6 @@ def _awake(state: DeviceState, now: float) -> DeviceState:
         retry_at=LONG_AGO,
         boot_id=None,
         pending=None,
-        resources=(),
         draining=frozenset(),
         depth=Depth.POWER_OFF,
         test=None if state.in_test else state.test,

@@ -112,6 +112,10 @@ class Reason(StrEnum):
         "Something other than Wattnap powered the machine on.",
     )
     WARMING_UP = "WarmingUp", "The node is Ready, but its devices or its network are not."
+    STARTING_DAEMONS = (
+        "StartingDaemons",
+        "The node is Ready, and cordoned for a moment so that DaemonSets get their room first.",
+    )
     RUNNING = "Running", "The machine is running, and nothing else applies."
 
     # Why it does not sleep yet.
@@ -239,6 +243,12 @@ class Reason(StrEnum):
         "Cordoned",
         "Someone else cordoned the node.",
         "Uncordon it when its maintenance is over.",
+    )
+    RESOURCES_MISSING = (
+        "ResourcesMissing",
+        "The node reports none of an extended resource, such as a GPU, that it had.",
+        "Check its device plugin. If the device is gone for good, remove the resource from the "
+        "Node's status.",
     )
     NOT_READY = "NotReady", "The node is not Ready."
     NO_DEVICE = (

@@ -52,6 +52,8 @@ class Reading:
     standby: bool | None = None
     """Whether an outlet feeds no more than a machine that has shut down."""
     throttled: bool | None = None
+    wanted_on: bool | None = None
+    """The desired state, if its controller holds one and keeps driving the machine towards it."""
 
 
 class Api(Protocol):

@@ -32,7 +32,7 @@ class Metal3Driver:
         if not host["status"].get("poweredOn"):
             # Off but wanted on: Metal3 is about to start it.
             power = Power.UNKNOWN if host["spec"].get("online") else Power.OFF
-        return Reading(power, may_end_in_cut=True)
+        return Reading(power, may_end_in_cut=True, wanted_on=bool(host["spec"].get("online")))
 
     async def power_on(self) -> None:
         """Set `spec.online` to true."""

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from support.cluster import GROUP, HOSTNAME, eventually, install_crd, stays
+from support.cluster import GROUP, HOSTNAME, add_foreign, eventually, stays
 from wattnap.assets import asset_dir
 from wattnap_sim.lab.lab import NAMESPACE
 from wattnap_sim.lab.nodes.inventory import credentials_in
@@ -45,14 +45,6 @@ def traces(cluster, name):
     finalizers = cluster.get("powerdevices", name)["metadata"].get("finalizers", ())
     own = {"wattnap.io/lab", "test.wattnap.io/owner"}
     return (cluster.marks(name) | labels | taints | set(finalizers)) - own
-
-
-def add_foreign(cluster, group, version, kind, spec):
-    install_crd(cluster.lab, group, version, kind)
-    path = cluster.path(f"{kind.lower()}s", f"/apis/{group}/{version}")
-    eventually(lambda: cluster.exists(path))
-    head = {"apiVersion": f"{group}/{version}", "kind": kind, "metadata": {"name": "theirs"}}
-    cluster.lab.api("POST", path, head | {"spec": spec})
 
 
 @pytest.mark.machines(4)

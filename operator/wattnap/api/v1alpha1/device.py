@@ -145,6 +145,11 @@ class DeviceSpec(Model):
         return self.use.meter or self._first(*(n for n in METER_DRIVERS if n not in blind))
 
     @property
+    def holds_desired_state(self) -> bool:
+        """Whether a request to power off stands until it is withdrawn."""
+        return self.metal3 is not None
+
+    @property
     def outlets(self) -> dict[str, OutletSpec]:
         """Those of its drivers that switch an outlet."""
         return {name: spec for name, spec in self.drivers.items() if isinstance(spec, OutletSpec)}
@@ -221,7 +226,7 @@ class DeviceStatus(Status):
         None, description="While this is set, the node does not return to service."
     )
     resources: dict[str, int] | None = Field(
-        None, description="The node's extended resources before it slept."
+        None, description="The node's extended resources, as last reported above zero."
     )
     from_drivers: dict[str, int] | None = Field(
         None, description="The node's attach limits, storage capacity and devices before it slept."

@@ -16,10 +16,16 @@ from wattnap.cli.cluster import (
 )
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit, stderr
 from wattnap.cli.show.doctor import examine, hazard_lines, node_lines
+from wattnap.core.lifecycle.steps import Cordon
 from wattnap.core.reasons import Reason, remedy_for
+from wattnap.kube.client.node_marks import cordon_of
 from wattnap.kube.client.rest import ApiError, Client, Json
 
 _FIELDS = ("pool", "phase", "since", "reason", "message", "retryAt", "watts", "wattsSource")
+_CORDONS = {
+    Cordon.THEIRS: "someone else cordoned it, so it neither sleeps nor wakes for pods",
+    Cordon.SHUTDOWN: "Talos cordoned it as it shut down, and lifts that at boot",
+}
 
 
 def command(
@@ -44,7 +50,8 @@ def command(
 
 async def _explain(client: Client, node: str) -> Json:
     devices = {each.spec.get("nodeName", ""): each for each in await resources(client, DEVICE)}
-    require_nodes([node], devices.keys() | await nodes_by_name(client))
+    nodes = await nodes_by_name(client)
+    require_nodes([node], devices.keys() | nodes)
     await warn_if_unattended(client)
     device = devices.get(node)
     status: Json = {
@@ -61,6 +68,7 @@ async def _explain(client: Client, node: str) -> Json:
         **{key: status.get(key) for key in _FIELDS},
         "problem": ready["message"] if ready.get("status") == "False" else None,
         "advice": remedy_for(ready.get("reason")) or remedy_for(status.get("reason")),
+        "cordon": _CORDONS.get(cordon_of(nodes[node])) if node in nodes else None,
         **await _findings(client, node),
     }
 
@@ -95,6 +103,7 @@ def _render(result: Json) -> str:
         "Next try": _to_the_second(result["retryAt"]),
         "Draw": result["watts"] and f"{result['watts']:g} W, {result['wattsSource'].lower()}",
         "Problem": result["problem"] != result["message"] and result["problem"],
+        "Cordon": result["cordon"],
         "To change": result["advice"],
     }
     lines += [f"  {name:<10} {text}" for name, text in details.items() if text]

@@ -18,6 +18,7 @@ from wattnap.core.lifecycle.state_machine import Command, Observation, Step, may
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Order, Plan
 from wattnap.core.model.policy import Limits
+from wattnap.core.model.profile import Power
 from wattnap.core.model.snapshot import NodeView
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaledown.wake_test import follow
@@ -101,7 +102,8 @@ class PowerController:
             move = replace(move, state=device.state)
 
         gone = bool(device.entry.node) and node is None
-        let_go = device.deleting and may_let_go(move.state, seen.power, node_gone=gone)
+        power = Power.UNKNOWN if seen.told_off else seen.power
+        let_go = device.deleting and may_let_go(move.state, power, node_gone=gone)
         guarded = move.state.phase is not Phase.AWAKE and not let_go
         # On a Node without a device, the label would stand for a pending shutdown.
         guarded |= node is not None and STOPPING in node.metadata.labels
@@ -119,6 +121,9 @@ class PowerController:
             seen = replace(seen, volumes=fleet.fit.attached(node, view))
         if phase in (Phase.DRAINING, Phase.WAKING):
             seen = replace(seen, from_drivers=fleet.fit.from_drivers(node))
+        if phase is Phase.WAKING:
+            daemons = self._cache.daemons
+            seen = replace(seen, lacks_daemons=any(pod.uid in daemons for pod in view.pods))
         if not seen.taints:
             return seen
         policy = fleet.policy.get(view.pool)

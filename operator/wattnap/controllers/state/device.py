@@ -24,6 +24,9 @@ from wattnap.kube.convert import nodes
 from wattnap.kube.types.objects import Custom, Node
 
 FINALIZER = "wattnap.io/wake-first"
+# The time-out is a little over three times this. Metal3 waits 180 s for a soft power-off, and
+# reads the power once a minute.
+_METAL3_SHUTDOWN_SECONDS = 90
 
 _FOUND_STOPPING = Why(Reason.SHUTDOWN_TIMEOUT, "it was found shutting down")
 
@@ -159,6 +162,9 @@ class Device:
 
     def _for_timeouts(self) -> Profile:
         profile, test, rests = self._at_depth(self.entry.profile), self.state.test, self.entry.rests
+        if self.poller and self.poller.spec.metal3:
+            seconds = max(profile.shutdown_seconds, _METAL3_SHUTDOWN_SECONDS)
+            profile = replace(profile, shutdown_seconds=seconds)
         tested_depth = not rests or rests[0].depth is self.state.depth
         if test and tested_depth and test.longest_boot_seconds > profile.boot_seconds:
             return replace(profile, boot_seconds=test.longest_boot_seconds)
@@ -168,14 +174,15 @@ class Device:
         self, node: Node | None, workload: Collection[str], needed_at: float = math.inf
     ) -> Observation:
         """Gather the state machine's input from the Node and the drivers' last reading."""
-        changing = node is not None and self.state.phase is not Phase.AWAKE
         power, rests = self.power(), self.entry.rests
         return Observation(
             profile=self._for_timeouts(),
             power=power,
             ready=bool(node and node.ready),
             boot_id=node.status.node_info.boot_id if node else "",
-            resources=nodes.extended_resources(node) if node and changing else (),
+            resources=nodes.extended_resources(node) if node else (),
+            zeroed=nodes.zeroed_resources(node) if node else (),
+            told_off=self._told_off(),
             starting=bool(node and nodes.is_starting(node)),
             cordon=cordon_of(node) if node else Cordon.NONE,
             workload=workload,
@@ -186,6 +193,13 @@ class Device:
             answers=bool(rests and node and power is Power.ON and self.proof(node).shuts_down),
             quiet_seconds=time.monotonic() - self.quiet_since if self.state.pending else 0,
         )
+
+    def _told_off(self) -> bool:
+        poller = self.poller
+        if not (self.state.fenced and poller and poller.spec.holds_desired_state):
+            return False
+        stale = poller.read_at < max(self.state.since, self.commanded_at)
+        return stale or not poller.reading.wanted_on
 
     def sample(self) -> Sample | None:
         """Return the meter's last reading, whether believable or not."""

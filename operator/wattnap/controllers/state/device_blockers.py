@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from wattnap.controllers.state.device import Device
 from wattnap.controllers.state.driver_poller import DriverPoller
+from wattnap.core.lifecycle.extended_resources import lacking
 from wattnap.core.lifecycle.identity import identity_blocker
 from wattnap.core.lifecycle.state_machine import Command
 from wattnap.core.model.blocker import Blocker, BlockerRule, first_reason
@@ -12,6 +13,7 @@ from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import Limits
 from wattnap.core.model.profile import Power
 from wattnap.core.reasons import Reason, Why
+from wattnap.kube.convert.nodes import extended_resources, zeroed_resources
 from wattnap.kube.types.objects import Node
 
 _UNKNOWN = Why(Reason.BMC_UNREACHABLE, "its BMC has not told its power state")
@@ -107,6 +109,18 @@ def no_graceful_shutdown(subject: DeviceSubject) -> Blocker | None:
     return Blocker(why) if why else None
 
 
+def lacks_resources(subject: DeviceSubject) -> Blocker | None:
+    """Block a running node whose device plugin has not brought its devices back."""
+    state, node = subject.device.state, subject.node
+    if state.phase is not Phase.AWAKE:
+        return None
+    missing = lacking(state.resources, extended_resources(node), zeroed_resources(node))
+    had = ", ".join(f"{count} {name}" for name, count in missing)
+    return (
+        Blocker(Why(Reason.RESOURCES_MISSING, f"it had {had}, and reports none")) if had else None
+    )
+
+
 DEVICE_RULES: tuple[BlockerRule[DeviceSubject], ...] = (
     unreachable,
     wrong_machine,
@@ -114,6 +128,7 @@ DEVICE_RULES: tuple[BlockerRule[DeviceSubject], ...] = (
     unproven_identity,
     powered_off,
     no_graceful_shutdown,
+    lacks_resources,
 )
 
 

@@ -22,7 +22,9 @@ class NodeFit:
 
     def allocatable(self, node: Node, state: DeviceState) -> Resources:
         """Return the node's resources, with those that its drivers will report once it is awake."""
-        resources = dict(amounts(node.status.allocatable)) | dict(state.resources)
+        resources = dict(amounts(node.status.allocatable))
+        if state.phase not in (Phase.AWAKE, Phase.DRAINING):
+            resources |= state.resources
         offers = self._cache.drivers.offers(node)
         # Drivers withdraw what they offer when they stop, and a booting node regains it in parts.
         for key, before in state.from_drivers:

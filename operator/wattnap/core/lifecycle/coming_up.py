@@ -4,7 +4,7 @@ import math
 
 from msgspec.structs import replace
 
-from wattnap.core.lifecycle.steps import Command, Observation, Step
+from wattnap.core.lifecycle.steps import Command, Cordon, Observation, Step
 from wattnap.core.lifecycle.transitions import (
     FIRST_BACKOFF_SECONDS,
     MAX_ATTEMPTS,
@@ -18,6 +18,7 @@ from wattnap.core.lifecycle.transitions import (
 )
 from wattnap.core.model.depths import REMEMBERED_SLEEPS
 from wattnap.core.model.device import (
+    LONG_AGO,
     RUNNING,
     DeviceState,
     Phase,
@@ -29,6 +30,8 @@ from wattnap.core.reasons import Reason, Why
 
 # Longer than the node controller takes to mark a silent node as not Ready.
 _READY_PROVES_LIFE_SECONDS = 120
+_DAEMONS_SECONDS = 15
+_DAEMONS = Why(Reason.STARTING_DAEMONS, "it is cordoned until its DaemonSets' pods are bound")
 _WARMING_UP = Why(Reason.WARMING_UP, "it is Ready, but its devices or its network are not")
 _OFF_AGAIN = Why(Reason.EMPTY, "it is off again")
 
@@ -74,14 +77,7 @@ def when_waking(
             return Step(replace(enter(state, Phase.ASLEEP, _OFF_AGAIN, now), boot_id=seen.boot_id))
         return Step(state)
     if is_back(state, seen):
-        present = {resource for resource, _ in seen.resources + seen.from_drivers}
-        had = state.resources + state.from_drivers
-        cold = seen.starting or any(resource not in present for resource, _ in had)
-        if cold and now < deadline:
-            # The fence comes down now, or the device plugins and the network could not start.
-            return Step(replace(state, why=_WARMING_UP), requeue_time=deadline)
-        awake = replace(enter(state, Phase.AWAKE, RUNNING, now), from_drivers=())
-        return Step(replace(awake, woke_at=now, failures=0, boot_id=None, resources=()))
+        return _warm_up(state, seen, deadline, now)
     if seen.power is Power.OFF and not state.attempts:
         return Step(enter(state, Phase.ASLEEP, _OFF_AGAIN, now))
     if seen.power is not Power.ON and state.attempts:
@@ -96,6 +92,30 @@ def when_waking(
     what = "it did not become Ready" if seen.power is Power.ON else "it did not power on"
     failed = enter(state, Phase.FAILED, failure(Reason.BOOT_TIMEOUT, what, state, seen), now)
     return Step(backed_off(failed, now))
+
+
+def _warm_up(state: DeviceState, seen: Observation, deadline: float, now: float) -> Step:
+    """Open a node that is Ready: first to DaemonSets, and then to all pods."""
+    if now < deadline:
+        if seen.cordon is Cordon.SHUTDOWN and state.fenced:
+            # Talos is about to uncordon it, and would lift our cordon too.
+            return Step(state, requeue_time=deadline)
+        if seen.lacks_daemons and (state.fenced or state.cordoned):
+            # DaemonSets begin only when the fence and the startup taints are gone.
+            counting = state.cordoned and state.retry_at > LONG_AGO
+            until = state.retry_at if counting else now + _DAEMONS_SECONDS
+            if now < until:
+                waiting = replace(
+                    state, why=_DAEMONS, retry_at=LONG_AGO if seen.starting else until
+                )
+                return Step(waiting, requeue_time=min(until, deadline))
+        present = {resource for resource, _ in seen.resources + seen.from_drivers}
+        had = state.resources + state.from_drivers
+        if seen.starting or any(resource not in present for resource, _ in had):
+            # The fence comes down now, or the device plugins and the network could not start.
+            return Step(replace(state, why=_WARMING_UP), requeue_time=deadline)
+    awake = enter(state, Phase.AWAKE, RUNNING, now)
+    return Step(replace(awake, woke_at=now, failures=0, boot_id=None, from_drivers=()))
 
 
 def when_failed(

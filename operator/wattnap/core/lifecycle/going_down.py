@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from wattnap.core.lifecycle.extended_resources import remember
 from wattnap.core.lifecycle.steps import Command, Cordon, Observation, Step
 from wattnap.core.lifecycle.transitions import (
     MAX_ATTEMPTS,
@@ -63,6 +64,8 @@ def when_awake(
         if state.shutdowns and state.shutdowns[-1] > max(state.woke_at, now - _LATE_SECONDS):
             return Step(enter(state, Phase.ASLEEP, _OFF_LATE, now))
         return Step(enter(state, Phase.FAILED, _OFF_BY_HAND, now))
+    if (known := remember(state.resources, seen.resources, seen.zeroed)) != state.resources:
+        return Step(replace(state, resources=known))
     if order is None or order.awake:
         return Step(state)
     if seen.cordon in (Cordon.LIFTED, Cordon.THEIRS) or not order.moves.issuperset(seen.workload):
@@ -118,7 +121,8 @@ def when_draining(
 
 def _stop(state: DeviceState, seen: Observation, limits: Limits, now: float) -> Step:
     stopping = enter(state, Phase.STOPPING, state.why, now)
-    stopping = replace(stopping, boot_id=seen.boot_id, resources=seen.resources)
+    resources = remember(state.resources, seen.resources, seen.zeroed)
+    stopping = replace(stopping, boot_id=seen.boot_id, resources=resources)
     stopping = replace(stopping, from_drivers=seen.from_drivers, taints=seen.taints)
     # A taint that has lasted until now is no startup taint.
     stopping = replace(stopping, startup_taints=state.startup_taints - (seen.taints or set()))

@@ -58,6 +58,8 @@ __all__ = [
     "still_attached",
 ]
 
+_WITHDRAW_EVERY_SECONDS = 10
+
 
 def step(
     state: DeviceState, seen: Observation, order: Order | None, limits: Limits, now: float
@@ -72,11 +74,21 @@ def step(
     if left <= 0:
         return Step(replace(state, pending=None))
     move = _HANDLERS[state.phase](state, seen, order, limits, now)
+    if seen.told_off and state.fenced and not move.state.fenced:
+        move = _withdraw(state, shutdown_timeout(seen, limits), now)
     if move.command in POWER_OFFS and move.state.depth is not Depth.THROTTLE:
         timeout, late = shutdown_timeout(seen, limits), limits.late_shutdown_seconds
         requests = state.pending.requests + 1 if state.pending else 1
         return replace(move, pending=PendingShutdown(requests, now, late, timeout))
     return replace(move, requeue_time=min(move.requeue_time, now + left)) if state.pending else move
+
+
+def _withdraw(state: DeviceState, timeout: float, now: float) -> Step:
+    """Keep the fence, and take back a request to power off that would be retried for ever."""
+    if now < (due := state.commanded_at + _WITHDRAW_EVERY_SECONDS):
+        return Step(state, requeue_time=due)
+    # A node that is Failed then waits out an attempt that may be under way.
+    return Step(replace(state, commanded_at=now, retry_at=now + timeout), Command.POWER_ON)
 
 
 def _set_back(state: DeviceState, seconds: float) -> DeviceState:

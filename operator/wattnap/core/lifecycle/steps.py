@@ -36,6 +36,8 @@ class Cordon(Enum):
     LIFTED = auto()
     """Ours, but someone has since uncordoned the node."""
     THEIRS = auto()
+    SHUTDOWN = auto()
+    """Its operating system cordoned it when Wattnap shut it down, and lifts that at boot."""
 
 
 class Observation(Struct, frozen=True):
@@ -71,6 +73,12 @@ class Observation(Struct, frozen=True):
     """The volumes that are attached to it or in use, those of daemons aside."""
     quiet_seconds: float = 0
     """For how long no request to shut down is known to have been sent, by a monotonic clock."""
+    zeroed: Collection[str] = ()
+    """The extended resources that its Node lists with a count of zero."""
+    lacks_daemons: bool = False
+    """A DaemonSet has yet to give it a pod."""
+    told_off: bool = False
+    """Its driver holds a desired state, which is not known to be on."""
 
 
 class Step(Struct, frozen=True):

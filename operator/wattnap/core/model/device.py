@@ -14,6 +14,7 @@ LONG_AGO = -math.inf
 EVICTION_WINDOW_SECONDS = 3600
 CLOCK_SLACK_SECONDS = 10
 """Clocks may differ, or jump, by this much without anything being done about it."""
+_UNFENCED = (Reason.STARTING_DAEMONS, Reason.WARMING_UP, Reason.POWERED_OFF_EXTERNALLY)
 SHEDDING = (Reason.OVER_CAP, Reason.RULE_EVICTION)
 
 
@@ -57,7 +58,7 @@ class DeviceState(Struct, frozen=True):
     """The boot that was shut down. A node stays Ready for most of a minute after it loses
     power, so while this is set, only another boot ID proves that it is back."""
     resources: Requests = ()
-    """The extended resources that it had, which appear only some time after it is Ready."""
+    """Its extended resources, as last reported above zero. They appear some time after a boot."""
     draining: frozenset[str] = frozenset()
     """The UIDs of the pods that the drain set out to move."""
     evictions: tuple[tuple[float, int], ...] = ()
@@ -102,7 +103,13 @@ class DeviceState(Struct, frozen=True):
         """Whether the node must be kept clear of new pods because it may have no power."""
         if self.phase in (Phase.AWAKE, Phase.DRAINING):
             return False
-        return self.why.reason not in (Reason.WARMING_UP, Reason.POWERED_OFF_EXTERNALLY)
+        return self.why.reason not in _UNFENCED
+
+    @property
+    def cordoned(self) -> bool:
+        """Whether the node is to be cordoned. DaemonSets' pods tolerate that, and no fence."""
+        starting = self.phase is Phase.WAKING and self.why.reason is Reason.STARTING_DAEMONS
+        return starting or self.phase is Phase.DRAINING
 
     @property
     def may_lose_power(self) -> bool:

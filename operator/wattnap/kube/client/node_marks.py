@@ -30,6 +30,8 @@ AVOID = Taint("wattnap.io/spare", "PreferNoSchedule")
 CLOSED = Taint("wattnap.io/closed", "NoSchedule")
 """Keeps pods that are being moved off a node that is to sleep too."""
 OUR_TAINTS = (FENCE.key, AVOID.key, CLOSED.key)
+_TALOS_CORDONED = "talos.dev/cordoned"
+_DOWN = (Phase.STOPPING, Phase.ASLEEP, Phase.WAKING, Phase.FAILED)
 
 
 def has_taint(node: Node, taint: Taint) -> bool:
@@ -39,9 +41,13 @@ def has_taint(node: Node, taint: Taint) -> bool:
 
 def cordon_of(node: Node) -> Cordon:
     """Return whether the node is cordoned and by whom, or whether our cordon was lifted."""
-    if CORDONED in node.metadata.annotations:
+    annotations = node.metadata.annotations
+    if CORDONED in annotations:
         return Cordon.OURS if node.spec.unschedulable else Cordon.LIFTED
-    return Cordon.THEIRS if node.spec.unschedulable else Cordon.NONE
+    if not node.spec.unschedulable:
+        return Cordon.NONE
+    by_talos = _TALOS_CORDONED in annotations and annotations.get(PHASE) in _DOWN
+    return Cordon.SHUTDOWN if by_talos else Cordon.THEIRS
 
 
 def boot_label(node: Node) -> str:
@@ -64,10 +70,10 @@ def marks_patch(
     if node.metadata.annotations.get(PHASE) != shown:
         annotations[PHASE] = shown
 
-    cordon = cordon_of(node)
-    if phase is Phase.DRAINING and cordon is Cordon.NONE:
+    cordon, cordoned = cordon_of(node), bool(state and state.cordoned)
+    if cordoned and cordon is Cordon.NONE:
         annotations[CORDONED], spec["unschedulable"] = "true", True
-    elif phase is not Phase.DRAINING and cordon in (Cordon.OURS, Cordon.LIFTED):
+    elif not cordoned and cordon in (Cordon.OURS, Cordon.LIFTED):
         annotations[CORDONED] = spec["unschedulable"] = None
 
     wanted = [FENCE] if state and state.fenced else [steering] if steering else []

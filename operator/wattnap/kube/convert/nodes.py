@@ -3,7 +3,7 @@
 from wattnap.core.model.constraints import Requests, Taint
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.client.node_marks import HOLD, OUR_TAINTS
-from wattnap.kube.convert.requests import amounts
+from wattnap.kube.convert.requests import amount
 from wattnap.kube.types.objects import Node
 
 # A node has these while it is off or starting, and loses them by itself.
@@ -18,6 +18,8 @@ _STARTING_TAINTS = (
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
 )
+# It says that a node is unfit for now. A sleeper's is out of date, and a wake does not wait for it.
+_STATUS_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/"
 # Cilium and several CSI drivers end the key of their startup taint like this.
 _AGENT_NOT_READY = "/agent-not-ready"
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
@@ -61,11 +63,20 @@ def lasting_taints(node: Node, *, awake: bool, named: tuple[str, ...] = ()) -> t
         Taint(taint.key, taint.value, taint.effect)
         for taint in node.spec.taints
         if taint.key not in (*OUR_TAINTS, CORDON.key)
-        and (awake or not _is_startup_taint(taint.key, named))
+        and (awake or not _is_startup_taint(taint.key, (*named, _STATUS_TAINT)))
     )
 
 
 def extended_resources(node: Node) -> Requests:
     """Return the node's allocatable extended resources, such as GPUs."""
-    allocatable = amounts(node.status.allocatable)
-    return tuple(sorted((name, n) for name, n in allocatable.items() if "/" in name and n > 0))
+    return tuple(each for each in _extended(node) if each[1] > 0)
+
+
+def zeroed_resources(node: Node) -> list[str]:
+    """Return the extended resources that the node lists with a count of zero."""
+    return [name for name, count in _extended(node) if not count]
+
+
+def _extended(node: Node) -> list[tuple[str, int]]:
+    allocatable = node.status.allocatable
+    return sorted((name, amount(name, allocatable[name])) for name in allocatable if "/" in name)

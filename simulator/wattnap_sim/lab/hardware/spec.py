@@ -54,6 +54,8 @@ class MachineSpec:
     """The outlets of its switches. While one is off, it runs but cannot reach the cluster."""
     load_curve: tuple[float, ...] | None = None
     """The watts at evenly spaced loads from 0 to 1, in place of idle_watts and busy_watts."""
+    graceful_node_shutdown: bool = False
+    """Whether its kubelet reports a shutdown, and ends the node's pods first."""
 
     def watts_at(self, load: float) -> float:
         """Return the draw of the running machine at a load from 0 to 1."""

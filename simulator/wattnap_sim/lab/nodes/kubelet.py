@@ -100,6 +100,9 @@ class Kubelet:
         ]
 
     def _follow_machine(self) -> None:
+        stopping = self.machine.state is State.SHUTTING_DOWN
+        if stopping and self.speaks and self.machine.spec.graceful_node_shutdown:
+            self._cluster.spawn(self._announce_shutdown(list(self._pods.values())))
         for task in self._node_tasks:
             task.cancel()
         self._node_tasks, self._registered = [], False
@@ -110,6 +113,16 @@ class Kubelet:
             self._node_tasks = [self._cluster.spawn(job) for job in jobs]
         for uid in self._pods:
             self._tend(uid)
+
+    async def _announce_shutdown(self, pods: list[PodHandle]) -> None:
+        ready = {"type": "Ready", "status": "False", "message": "node is shutting down"}
+        patch = {"status": {"conditions": [ready | {"reason": "KubeletNotReady"}]}}
+        with contextlib.suppress(ApiError):
+            path = f"/api/v1/nodes/{self._name}/status"
+            await self._cluster.client.patch(path, patch, STRATEGIC_PATCH)
+        for handle in pods:
+            if not handle.pod.finished:
+                await handle.report_exit(143, "The node is shutting down.")
 
     def _tend(self, uid: str) -> None:
         if uid in self._pods and self.speaks:
