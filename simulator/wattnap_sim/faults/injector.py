@@ -48,6 +48,7 @@ class Injector:
             "command lost": partial(self._at_command, "lost", 0),
             "command declined": partial(self._at_command, "declined", 0),
             "command arrives late": partial(self._at_command, "on its way", on_its_way),
+            "pod names its node as a command is sent": self._pod_at_command,
             "shutdown acted on late": partial(self._late_shutdown, late),
         }
         self._faults: dict[str, Callable[[], object]] = {
@@ -133,6 +134,17 @@ class Injector:
         def trap() -> tuple[str, float]:
             self._count(name, machine)
             return fate, seconds
+
+        if not machine.troubles.next_commands:
+            machine.troubles.next_commands.append(trap)
+
+    def _pod_at_command(self, name: str) -> None:
+        machine, seconds = self._machine, self._seconds(5)
+
+        def trap() -> tuple[str, float]:
+            self._count(name, machine)
+            self._world.workload.add_named(machine.name)
+            return "on its way", seconds
 
         if not machine.troubles.next_commands:
             machine.troubles.next_commands.append(trap)
