@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator
@@ -24,13 +23,11 @@ from wattnap.kube.client.lease import Lease
 from wattnap.kube.client.rest import Client, connect
 from wattnap.manager import kopf_handlers
 from wattnap.manager.clock import watch_clock
+from wattnap.manager.garbage import collect_garbage
 from wattnap.manager.loop import Loop
 from wattnap.manager.tls import TlsFiles, for_known_clients, server_context
 
 log = logging.getLogger(__name__)
-
-# At Python's 700, a batch of polls outlives its generation, and the collector walks the cache.
-_GC_THRESHOLD = 50_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,6 @@ class Options:
 
 async def run(options: Options) -> None:
     """Serve the probes, wait for the Lease, and lead until SIGTERM or SIGINT."""
-    gc.set_threshold(_GC_THRESHOLD)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -92,6 +88,7 @@ async def _lead(client: Client, lease: Lease, loop: Loop, stop: asyncio.Event) -
     # kopf takes over the signals and returns on one. It then cancels every task younger than it.
     await _first_of(
         asyncio.create_task(lease.keep()),
+        asyncio.create_task(collect_garbage()),
         asyncio.create_task(watch_clock()),
         asyncio.create_task(loop.run()),
         asyncio.create_task(_run_kopf(client, loop, stop)),
