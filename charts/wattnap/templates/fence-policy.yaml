@@ -32,6 +32,7 @@ spec:
             ? object.spec.?nodeName.orValue('') == params.metadata.name
               && !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
             : request.dryRun && object.metadata.name == params.metadata.name
+              && oldObject.metadata.resourceVersion == params.metadata.resourceVersion
               && 'wattnap.io/admission-probe' in object.metadata.?annotations.orValue({})
   validations:
     - expression: "false"

@@ -53,14 +53,15 @@ class ApiServer:
         self.listeners: list[Callable[[str], None]] = []
         """Each hears the plural of a collection that has changed."""
         self.admission_lag_seconds = 0.01
-        self._refused: set[str] = set()
+        self._admission_nodes: dict[str, Json] = {}
+        """The metadata of each Node, as the policy's cache has it."""
         self._admission_at = 0.0
         self._evict = evict
         self._changes: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     def refuses(self, node: str) -> bool:
         """Return whether the admission policy, by its own cache, refuses pods for the node."""
-        return node in self._refused
+        return STOPPING in self._admission_nodes.get(node, {}).get("labels", ())
 
     def next_change(self, plural: str) -> asyncio.Event:
         """Return an event that is set at the collection's next change."""
@@ -79,7 +80,8 @@ class ApiServer:
         if method == "DELETE":
             return self.delete(plural, name)
         if "dryRun" in params:
-            if self.refuses(name):
+            current = self.get(plural, name)["metadata"]
+            if self.refuses(name) and self._admission_nodes[name] == current:
                 raise ApiError(403, f"{REFUSAL} {name}")
             return self.get(plural, name)
         return self.patch(plural, name, body)
@@ -142,12 +144,12 @@ class ApiServer:
         if event := self._changes.pop(plural, None):
             event.set()
         if plural == "nodes":
-            self._tell_admission(name, STOPPING in item["metadata"].get("labels", ()))
+            self._tell_admission(name, item["metadata"])
         for listener in self.listeners:
             listener(plural)
         return item
 
-    def _tell_admission(self, node: str, refused: bool) -> None:
+    def _tell_admission(self, node: str, metadata: Json) -> None:
         self._admission_at = max(self._admission_at, time.monotonic() + self.admission_lag_seconds)
-        learn = self._refused.add if refused else self._refused.discard
-        asyncio.get_running_loop().call_at(self._admission_at, learn, node)
+        learn = self._admission_nodes.update
+        asyncio.get_running_loop().call_at(self._admission_at, learn, {node: metadata})

@@ -1,8 +1,8 @@
 """Makes sure that the API server refuses new pods for a node that is about to be powered off.
 
 The chart's admission policy reads the Nodes from a cache, which learns of a label some time after
-it was written. The same policy refuses a dry run with the annotation PROBE, and so shows when the
-cache has caught up.
+it was written. The same policy refuses a dry run with the annotation PROBE once that cache has the
+Node's current version. The label alone would not do: it may be that of the shutdown before.
 """
 
 import asyncio
