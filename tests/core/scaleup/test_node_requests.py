@@ -76,6 +76,12 @@ def test_the_brake_counts_nodes_that_do_not_shut_down():
     assert "2 do not shut down" in found.message
 
 
+def test_the_brake_counts_a_failed_wake_once_though_its_last_shutdown_is_still_stored():
+    pending = PendingShutdown(1, 0, 3600, 120)
+    failed = DeviceState(Phase.FAILED, Why(Reason.BOOT_TIMEOUT, ""), since=0, pending=pending)
+    assert not brake([node("a", state=failed)], {}, policy(upkeep=Upkeep(brake_at=2))["main"], 200)
+
+
 def zone(*, ready, dead, queued_sleepers):
     return [
         *(Health(f"r{i}", "", None, False, False, True) for i in range(ready)),

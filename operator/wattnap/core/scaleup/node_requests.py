@@ -111,7 +111,8 @@ def brake(
     failed = sum(node.state.since > recent for node in unbooted)
     died = sum(died_at.get(node.name, recent) > recent for node in nodes)
     # Each of these runs and takes no pods, for as long as its shutdown may still happen.
-    deaf = sum(node.state.phase is Phase.FAILED and bool(node.state.pending) for node in nodes)
+    stuck = [n.state for n in nodes if n.state.phase is Phase.FAILED and n.state.pending]
+    deaf = sum(state.why.reason is not Reason.BOOT_TIMEOUT for state in stuck)
     if failed + died + deaf < policy.upkeep.brake_at:
         return None
     causes = f"in the last hour {failed} nodes failed to wake and {died} died"
