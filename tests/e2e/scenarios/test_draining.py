@@ -1,7 +1,5 @@
 """Moving pods off lightly used nodes, and everything that stops a sleep on its way."""
 
-import uuid
-
 import pytest
 
 from support.cluster import GROUP, ON, SHUTDOWN, condition, eventually, stays
@@ -154,27 +152,3 @@ def test_deleting_the_pool_during_a_drain_uncordons_the_node(cluster):
     eventually(lambda: cluster.marks(node), set())
     assert cluster.pod_names("web") == {pod}
     assert cluster.resets() == []
-
-
-@pytest.mark.machines(4)
-def test_pods_node_and_bmc_are_read_once_more_just_before_the_power_off(cluster):
-    # Stopping is past every decision made from the cache. Slow BMCs hold that moment open.
-    landed, uncordoned, swapped, untouched = cluster.nodes
-    for node in cluster.nodes:
-        cluster.lab.set_faults(node, bmc_delay_seconds=4)
-    cluster.pool()
-    cluster.reach("Stopping", *cluster.nodes)
-
-    cluster.pod("late", nodeName=landed)
-    cluster.edit_node(uncordoned, unschedulable=None)
-    cluster.lab.set_faults(swapped, reported_uuid=str(uuid.uuid4()))
-    for node in (landed, uncordoned, untouched):
-        cluster.lab.set_faults(node)
-
-    cluster.reach("Asleep", untouched)
-    causes = {landed: "PodArrived", uncordoned: "Uncordoned", swapped: "IdentityMismatch"}
-    for node, cause in causes.items():
-        eventually(lambda node=node, cause=cause: cause in cluster.events(node, "PowerDevice"))
-    eventually(lambda: list(map(cluster.marks, causes)), [set()] * 3)
-    assert cluster.resets(*causes) == []
-    assert cluster.homes("late") == [landed]

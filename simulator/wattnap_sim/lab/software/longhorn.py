@@ -10,7 +10,7 @@
 from collections.abc import Collection
 from typing import Self
 
-from wattnap.kube.client.rest import Json
+from wattnap.kube.client.rest import ApiError, Json
 from wattnap_sim.lab.lab import Lab
 from wattnap_sim.lab.software.stand_in import Reconciler, create, install_crd, owned_by, wait_for
 
@@ -80,11 +80,19 @@ class Longhorn:
                     self.released.add(node)
                     self._lab.api("DELETE", f"{_BUDGETS}/{name}")
             elif name not in own and _is_ready(nodes[node]):
-                create(self._lab, _PODS, self._manager_pod(node))
+                self._start_manager(node)
             elif name in own and name not in budgets and own[name]["status"]["phase"] == "Running":
                 spec = {"minAvailable": 1, "selector": {"matchLabels": _labels(node)}}
                 create(self._lab, _BUDGETS, {"metadata": {"name": name}, "spec": spec})
         return all(manager["metadata"]["name"] in budgets for manager in self._managers.values())
+
+    def _start_manager(self, node: str) -> None:
+        """Create the pod. Admission refuses it during a shutdown, and the next pass tries again."""
+        try:
+            create(self._lab, _PODS, self._manager_pod(node))
+        except ApiError as error:
+            if error.status != 403:
+                raise
 
     def _follow_volumes(self, pods: list[Json]) -> None:
         users = {
