@@ -27,7 +27,10 @@ MEASURES = {
 }
 LIMITS = (
     Target("memoryGrowthPercent", 3),
-    *(Target(f"{name}Gained", 1) for name in MEASURES if name != "memoryMb"),
+    Target("tasksGained", 1),
+    # Idle connections are kept for reuse, and how many are open varies by about 7 with the load.
+    Target("openFilesGained", 10),
+    Target("bmcSessionsGained", 1),
 )
 _SAMPLES_PER_PART = 100
 
