@@ -183,12 +183,12 @@ def test_longhorn_nodes_sleep_under_standard_unless_they_hold_a_replica(cluster)
     claimed = [{"name": "data", "persistentVolumeClaim": {"claimName": "db"}}]
     cluster.settle("db", client, volumes=claimed)
 
-    def manager(node):
-        path = f"/api/v1/namespaces/{longhorn.NAMESPACE}/pods/instance-manager-{node}"
-        return lab.api("GET", path)["metadata"]["uid"]
+    def managers():
+        pods = lab.api("GET", f"/api/v1/namespaces/{longhorn.NAMESPACE}/pods")["items"]
+        return {pod["spec"]["nodeName"]: pod["metadata"]["uid"] for pod in pods}
 
     with longhorn.Longhorn(lab, cluster.nodes, [holder]) as stand_in:
-        before = {node: manager(node) for node in cluster.nodes}
+        before = managers()
         cluster.pool()
         eventually(lambda: cluster.reason(empty), "StorageNode")
         eventually(lambda: "Longhorn replica" in cluster.device(holder).get("message", ""))
@@ -198,9 +198,8 @@ def test_longhorn_nodes_sleep_under_standard_unless_they_hold_a_replica(cluster)
         cluster.reach("Asleep", client, empty)
         eventually(lambda: cluster.homes("db"), [holder])
         assert stand_in.released == {client, empty}
-        # Longhorn starts new ones once the cordon is lifted, and those must not wake their nodes.
-        eventually(lambda: {n for n in cluster.nodes if manager(n) == before[n]}, {holder})
-        stays(cluster.resets, [SHUTDOWN] * 2, 1)
+        # Longhorn tries to start new ones once the cordon is lifted. Admission refuses those.
+        stays(lambda: (managers(), cluster.resets()), ({holder: before[holder]}, [SHUTDOWN] * 2))
         assert not was_cordoned(cluster, holder)
 
 
