@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextvars import Context
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -151,5 +152,6 @@ class ApiServer:
 
     def _tell_admission(self, node: str, metadata: Json) -> None:
         self._admission_at = max(self._admission_at, time.monotonic() + self.admission_lag_seconds)
-        learn = self._admission_nodes.update
-        asyncio.get_running_loop().call_at(self._admission_at, learn, {node: metadata})
+        loop, learn = asyncio.get_running_loop(), self._admission_nodes.update
+        # In no process, or the cache would freeze with the operator that wrote the Node.
+        loop.call_at(self._admission_at, learn, {node: metadata}, context=Context())
