@@ -131,6 +131,72 @@ spec:
                 maximum: 100000
                 minimum: 0
                 type: integer
+              headroom:
+                properties:
+                  percent:
+                    default: 0
+                    description: Keep this share of what is in use free, of each resource.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  floors:
+                    description: Room that is free at set times, in the pool's timeZone.
+                    items:
+                      properties:
+                        days:
+                          description: The days it begins on. By default all.
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          type: array
+                        from:
+                          description: Its start, as "08:00".
+                          pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                        to:
+                          description: Its end, which is on the next day unless it is after the start.
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        cpus:
+                          default: 0
+                          description: The CPUs to keep free.
+                          maximum: 10000000
+                          minimum: 0
+                          type: integer
+                        memoryGi:
+                          default: 0
+                          description: The memory to keep free, in Gi.
+                          maximum: 10000000
+                          minimum: 0
+                          type: integer
+                        extendedResources:
+                          additionalProperties:
+                            maximum: 10000000
+                            minimum: 0
+                            type: integer
+                          description: 'The count of each to keep free, as nvidia.com/gpu: 8.'
+                          maxProperties: 16
+                          type: object
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 32
+                    type: array
+                  capacityBuffers:
+                    default: false
+                    description: Keep and wake this pool's nodes for CapacityBuffers.
+                    type: boolean
+                type: object
+                description: Room to keep free for pods to come.
               maxSleepTime:
                 default: 14d
                 description: Wakes a node after this long, so that its certificates are renewed.
@@ -187,7 +253,7 @@ spec:
                 type: boolean
               timeZone:
                 default: UTC
-                description: The zone of WDPM's days, as in Europe/Berlin.
+                description: The zone of its days and clock times, as in Europe/Berlin.
                 maxLength: 64
                 type: string
               bookings:

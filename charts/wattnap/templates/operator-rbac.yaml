@@ -54,6 +54,20 @@
     - apiGroups: [batch]
       resources: [jobs, cronjobs]
       verbs: [list, watch]
+    - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
+      resources: [podgroups]
+      verbs: [list, watch]
+    - apiGroups: [autoscaling.x-k8s.io]
+      resources: [provisioningrequests, capacitybuffers]
+      verbs: [list, watch]
+    - apiGroups: [""]
+      resources: [podtemplates]
+      verbs: [list, watch]
+    {{- if $acts }}
+    - apiGroups: [autoscaling.x-k8s.io]
+      resources: [provisioningrequests/status, capacitybuffers/status]
+      verbs: [patch]
+    {{- end }}
     # The load against which each machine's watts are learned.
     - apiGroups: [metrics.k8s.io]
       resources: [nodes]

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from wattnap.api.base.fields import LabelSelector, seconds, share
 from wattnap.api.convert_sleep import to_sleep
+from wattnap.api.v1alpha1.headroom import HeadroomSpec, to_spare_room
 from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import PoolSpec
 from wattnap.api.v1alpha1.profile import ProfileSpec
@@ -94,6 +95,7 @@ def to_pool_policy(
             max_sleep_seconds=seconds(pool.max_sleep_time),
             brake_at=max(_count(pool.brake_at, nodes), 3 if isinstance(pool.brake_at, str) else 1),
         ),
+        spare_room=to_spare_room(pool.headroom or HeadroomSpec(), pool.time_zone),
         startup_taints=tuple(pool.startup_taints),
         enforce=pool.mode == "Enforce",
         min_awake=_count(pool.min_awake, nodes),

@@ -22,7 +22,7 @@ from wattnap.core.framework.memory import Memory
 from wattnap.core.model.catalog import Catalog
 from wattnap.core.model.job_events import WorkEvent
 from wattnap.core.model.plan import Plan
-from wattnap.core.model.snapshot import Booking, NodeRequest, PodView, Snapshot, UpcomingPods
+from wattnap.core.model.snapshot import Booking, Gang, NodeRequest, PodView, Snapshot, UpcomingPods
 from wattnap.core.reasons import Why
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.events import Events
@@ -74,6 +74,7 @@ class Inputs:
     events: Sequence[WorkEvent] = ()
     requeue_time: float = math.inf
     _upcoming: list[UpcomingPods] = field(default_factory=list)
+    _gangs: list[Gang] = field(default_factory=list)
     _node_requests: dict[str, NodeRequest] = field(default_factory=dict)
 
     def add_pending(self, pods: Iterable[PodView]) -> None:
@@ -83,6 +84,10 @@ class Inputs:
     def add_upcoming(self, upcoming: Iterable[UpcomingPods]) -> None:
         """Have nodes ready by the time at which these pods will arrive."""
         self._upcoming += upcoming
+
+    def add_gang(self, gang: Gang) -> None:
+        """Have nodes claimed or woken for all of these pods, or for none."""
+        self._gangs.append(gang)
 
     def request_node(self, name: str, request: NodeRequest) -> None:
         """Have one particular node awake. A request that is a floor outranks one that is not."""
@@ -114,6 +119,7 @@ class Inputs:
             signals=standing.signals,
             month_kwh=standing.month_kwh,
             data=standing.data,
+            gangs=tuple(self._gangs),
         )
 
 

@@ -19,8 +19,10 @@ from wattnap.core.scaleup import (
     bookings,
     expendable,
     floors,
+    gangs,
     node_requests,
     pending_pods,
+    spare_room,
     upcoming_pods,
 )
 
@@ -40,10 +42,12 @@ STAGES: tuple[Stage, ...] = (
     replicas.wake_replica_holders,
     locality.serve_readers,
     pending_pods.serve_pending,
+    gangs.serve_gangs,
     node_requests.serve_node_requests,
     dependencies.keep_needed,
     over_cap.shed,
     bookings.serve_bookings,
+    spare_room.expect_spare_room,
     upcoming_pods.serve_upcoming,
     # The moves of pods that are under way, and those that save watts.
     consolidation.note_steady,

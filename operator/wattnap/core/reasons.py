@@ -55,6 +55,12 @@ class Reason(StrEnum):
         "ExpectedPod",
         "A pod that is known to come, such as a CronJob's, needs the node.",
     )
+    GANG = "Gang", "A PodGroup or a ProvisioningRequest needs the node, together with others."
+    HEADROOM = (
+        "Headroom",
+        "The node has room that the pool's headroom or a CapacityBuffer keeps free.",
+        "Lower the pool's headroom, or see `kubectl get capacitybuffers --all-namespaces`.",
+    )
     BOOKED = (
         "Booked",
         "A Booking keeps the device awake.",
@@ -194,6 +200,11 @@ class Reason(StrEnum):
         "RunningJob",
         "A pod belongs to a Job, and is left to finish.",
         "None is needed: the node is free once the Job ends.",
+    )
+    GANG_MEMBER = (
+        "GangMember",
+        "A pod belongs to a gang, whose other pods would be of no use without it.",
+        "Let the gang run to its end. No rule overrides this.",
     )
     DO_NOT_EVICT = (
         "DoNotEvict",
@@ -425,6 +436,12 @@ class Reason(StrEnum):
     NO_NODE_FITS = (
         "NoNodeFits",
         "No sleeping node could run the pod. The message says what is lacking.",
+    )
+    GANG_WAITS = "GangWaits", "The gang cannot start whole now, so nothing is woken for it."
+    GANG_NEVER_FITS = (
+        "GangNeverFits",
+        "The gang would not fit even if every node were awake and empty.",
+        "Ask for fewer or smaller pods, or for a wider topology level.",
     )
     EXPENDABLE = (
         "Expendable",

@@ -100,6 +100,8 @@ class Cache:
         self._fit = FitInputs(self.watch, self.pods.items, self.nodes.items)
         self._before_pods = list(self._added)
         self.storage, self.drivers = self._fit.storage, self._fit.drivers
+        self.controllers = self._fit.surroundings.controllers
+        """The ReplicaSets, StatefulSets and ReplicationControllers that have replicas, by UID."""
         self.watches.append(self.pods)
         self.jobs = Watch(client, JOBS, Job, self._on_job)
         self.cron_jobs = Watch(client, CRON_JOBS, CronJob, self._on_cron_job)

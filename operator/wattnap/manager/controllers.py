@@ -6,6 +6,10 @@ from wattnap.controllers.base import Context, Controller
 from wattnap.controllers.data.controller import DataController
 from wattnap.controllers.demand import cronjobs, deferral
 from wattnap.controllers.demand.bookings import BookingsController
+from wattnap.controllers.demand.capacity_buffers import CapacityBufferController
+from wattnap.controllers.demand.pod_groups import PodGroupController
+from wattnap.controllers.demand.pod_templates import PodTemplates
+from wattnap.controllers.demand.provisioning import ProvisioningController
 from wattnap.controllers.forecast.controller import ForecastController
 from wattnap.controllers.health.controller import HealthController
 from wattnap.controllers.metering.controller import MeteringController
@@ -40,6 +44,7 @@ def build_controllers(context: Context, metrics: Metrics, extender: Extender) ->
     rules = RulesController(context)
     readiness = ReadinessController(context)
     status = StatusController(context, rules, readiness, metrics)
+    templates = PodTemplates(context.cache)
     features = (
         MeteringController(context),
         SchedulesController(context),
@@ -50,6 +55,9 @@ def build_controllers(context: Context, metrics: Metrics, extender: Extender) ->
         status,
         deferral.DeferralController(context),
         cronjobs.CronJobController(context),
+        ProvisioningController(context, templates),
+        PodGroupController(context),
+        CapacityBufferController(context, templates),
         ForecastController(context),
         UnservedPodsController(context),
     )

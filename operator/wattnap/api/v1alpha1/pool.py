@@ -15,6 +15,7 @@ from wattnap.api.base.fields import (
 from wattnap.api.base.model import Column, Kind, Model, Status
 from wattnap.api.v1alpha1.accounting import BillStatus, History
 from wattnap.api.v1alpha1.booking import BookingLimits
+from wattnap.api.v1alpha1.headroom import HeadroomSpec
 from wattnap.api.v1alpha1.rules import RuleStatus
 from wattnap.api.v1alpha1.weekly import Zone
 from wattnap.api.v1alpha1.workload import Forecast
@@ -34,6 +35,7 @@ class PoolSpec(Model):
     min_awake_per_zone: int = Field(
         0, ge=0, le=100_000, description="The same for each topology.kubernetes.io/zone."
     )
+    headroom: HeadroomSpec | None = Field(None, description="Room to keep free for pods to come.")
     max_sleep_time: Duration = Field(
         "14d", description="Wakes a node after this long, so that its certificates are renewed."
     )
@@ -63,7 +65,9 @@ class PoolSpec(Model):
     allow_hard_power_off: bool = Field(
         False, description="Cut the power of an empty node that cannot or does not shut down."
     )
-    time_zone: Zone = Field("UTC", description="The zone of WDPM's days, as in Europe/Berlin.")
+    time_zone: Zone = Field(
+        "UTC", description="The zone of its days and clock times, as in Europe/Berlin."
+    )
     bookings: BookingLimits = Field(BookingLimits(), description="The limits on Bookings.")
     require_test: bool = Field(
         False, description="No node sleeps before it has passed `wattnap devices test`."

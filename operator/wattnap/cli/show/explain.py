@@ -16,6 +16,7 @@ from wattnap.cli.cluster import (
 )
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit, stderr
 from wattnap.cli.show.doctor import examine, hazard_lines, node_lines
+from wattnap.cli.show.explain_queued import KINDS, explain_queued, render_queued
 from wattnap.core.lifecycle.steps import Cordon
 from wattnap.core.reasons import Reason, remedy_for
 from wattnap.kube.client.node_marks import cordon_of
@@ -29,19 +30,25 @@ _CORDONS = {
 
 
 def command(
-    node: Annotated[str, typer.Argument(help="A node's name, or pod/NAME.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="The pod's.")] = "default",
+    node: Annotated[
+        str, typer.Argument(help="A node's name, or KIND/NAME for a pod, job, podgroup or provreq.")
+    ],
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="The object's.")] = "default",
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,
 ) -> None:
-    """Say why a node is in its state, and what would change that; or what a pod would wake."""
+    """Say why a node is in its state, what a pod would wake, or what a job or gang waits for."""
     kind, slash, name = node.partition("/")
     if slash and kind.lower() in ("pod", "pods", "po"):
         from wattnap.cli.show.explain_pod import explain_pod, render_pod
 
         answer = on_cluster(kubeconfig, context, lambda c: explain_pod(c, namespace, name))
         emit(output, answer, lambda: render_pod(answer))
+        return
+    if slash and (queued := KINDS.get(kind.lower())):
+        said = on_cluster(kubeconfig, context, lambda c: explain_queued(c, queued, namespace, name))
+        emit(output, said, lambda: render_queued(said))
         return
     node = name if slash and kind.lower() in ("node", "nodes", "no") else node
     result = on_cluster(kubeconfig, context, lambda client: _explain(client, node))

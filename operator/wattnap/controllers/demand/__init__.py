@@ -1,4 +1,4 @@
-"""Sources of demand other than pending pods: Bookings, CronJobs and flexible work.
+"""Sources of demand other than pending pods: Bookings, CronJobs, flexible work, gangs, buffers.
 
 A new source is one controller here, and one line in `manager.controllers`.
 """

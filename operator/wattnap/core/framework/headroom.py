@@ -43,6 +43,13 @@ class Headroom:
             off = phase is Phase.ASLEEP or node.state.why.reason is Reason.POWERED_OFF_EXTERNALLY
             self._powered_watts += 0 if off else added_watts(node)
 
+    @property
+    def rule(self) -> Rule:
+        """One of the rules that make the cap."""
+        rule = self._cap.nodes_rule or self._cap.watts_rule
+        assert rule
+        return rule
+
     def forbids(self, node: NodeView) -> Rule | None:
         """Return the rule that forbids waking the node or calling off its drain, or None."""
         if node.state.phase is Phase.DRAINING:

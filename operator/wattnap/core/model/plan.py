@@ -35,6 +35,18 @@ class Booked(Struct, frozen=True):
     """Why that is less than was asked for."""
 
 
+class GangPlan(Struct, frozen=True):
+    """The nodes that a gang is to use, or why it gets none."""
+
+    why: Why
+    nodes: frozenset[str] = frozenset()
+    domain: str | None = None
+    """Their value of the topology's label."""
+    ready: bool = False
+    ready_at: float = math.inf
+    """When the last of the nodes should be ready, unless they all are."""
+
+
 @dataclass(slots=True)
 class Plan:
     """The result of one decision: orders, reasons, and how to steer pods.
@@ -71,6 +83,8 @@ class Plan:
     """Under Locality, the sleepers that a cap keeps from waking."""
     requeue_time: float = math.inf
     """When the plan could change though the snapshot does not."""
+    gangs: dict[str, GangPlan] = field(default_factory=dict)
+    """For each gang, by its name."""
 
     def why(self, node: NodeView) -> Why:
         """Return the reason to show for the node's present state."""

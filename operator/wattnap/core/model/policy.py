@@ -12,6 +12,7 @@ from wattnap.core.energy.rules import Rules
 from wattnap.core.energy.tariffs import Tariffs
 from wattnap.core.model.profile import Profile
 from wattnap.core.model.rank import Placement
+from wattnap.core.model.spare_room import SpareRoom
 from wattnap.core.reasons import Why
 
 UNLIMITED = sys.maxsize
@@ -113,6 +114,7 @@ class PoolPolicy(Struct, frozen=True):
     """The prefixes of further taint keys that the pool's nodes lose soon after a boot."""
     paused: Why | None = None
     """Why nothing may go to sleep. Waking goes on."""
+    spare_room: SpareRoom = SpareRoom()
 
 
 Policy = Mapping[str, PoolPolicy]

@@ -1,6 +1,7 @@
 """The cluster as the core sees it. Views are immutable, so callers rebuild only those that
 changed, and everything that one node's pods imply is worked out once, when its view is built."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -179,6 +180,8 @@ class Snapshot(Struct, frozen=True):
     """Set if there is any Dataset."""
     cover: "Cover | None" = None
     """The holders that keep the Datasets' replicas awake. The decision itself fills it in."""
+    gangs: Sequence["Gang"] = ()
+    """Oldest first. Their pods are not among the pending ones."""
 
 
 class UpcomingPods(Struct, frozen=True):
@@ -189,6 +192,8 @@ class UpcomingPods(Struct, frozen=True):
     why: Why
     pools: frozenset[str] | None = None
     """Those whose nodes may be kept or woken for them. None stands for all."""
+    confined: bool = False
+    """Whether only room in those pools will do."""
 
 
 class NodeRequest(Struct, frozen=True):
@@ -212,3 +217,31 @@ class Booking(Struct, frozen=True):
     exclusive: bool = False
     assigned: tuple[str, ...] = ()
     """What the last plan gave it."""
+
+
+class Topology(Struct, frozen=True):
+    """Asks that some of a gang's pods run on nodes that have one value of a label."""
+
+    label: str
+    needs: frozenset[Needs]
+    """Those of the pods that it applies to."""
+    required: bool = True
+    value: str | None = None
+    """Set once the choice has been made known, and so cannot change any more."""
+
+
+class Gang(Struct, frozen=True):
+    """Pods that have no node yet, and are of use only if they all start."""
+
+    name: str
+    """Its kind and key, as in "PodGroup ml/train"."""
+    pods: tuple[PodView, ...]
+    at_least: int
+    """If not all the pods fit, this many from the front will do."""
+    topology: Topology | None = None
+    admitted: bool = False
+    """Someone else is choosing nodes for it, and may choose any that is awake."""
+    deadline: float = math.inf
+    """Nothing is woken that would be ready only after this."""
+    patience_seconds: float = math.inf
+    """How long it may stay unbound beside nodes that are ready for it."""

@@ -6,7 +6,7 @@ from wattnap.core.framework.cycle import Cycle
 from wattnap.core.model.snapshot import PodView
 from wattnap.core.reasons import Reason, Why
 
-_EXPENDABLE = Why(
+EXPENDABLE = Why(
     Reason.EXPENDABLE, "its priority is below drain.expendableBelowPriority, so it wakes no node"
 )
 
@@ -22,15 +22,18 @@ def drop_expendable(cycle: Cycle) -> None:
     kept = []
     for pod in pending:
         if pod.priority < cutoff and (pod.needs, pod.priority) not in verdicts:
-            verdicts[pod.needs, pod.priority] = _is_expendable(cycle, pod)
+            verdicts[pod.needs, pod.priority] = is_expendable(cycle, pod)
         if not verdicts.get((pod.needs, pod.priority)):
             kept.append(pod)
         elif pod.unschedulable:
-            cycle.plan.unserved[pod.key] = _EXPENDABLE
+            cycle.plan.unserved[pod.key] = EXPENDABLE
     cycle.snapshot = replace(cycle.snapshot, pending=kept)
 
 
-def _is_expendable(cycle: Cycle, pod: PodView) -> bool:
+def is_expendable(cycle: Cycle, pod: PodView) -> bool:
+    """Return whether the pod's priority is too low for every pool that has a node to suit it."""
+    if all(pod.priority >= pool.policy.drain.expendable_below for pool in cycle.pools.values()):
+        return False
     return not any(
         pod.needs.suits(node.name, node.labels, node.taints)
         for pool in cycle.pools.values()

@@ -48,7 +48,7 @@ def claim_others(
     """
     if not groups:
         return
-    tiers = _tiers(cycle)
+    tiers = tiers_to_wake(cycle)
     # Weighed over all tiers, the pods pack onto the same nodes again once those are booting.
     weigh(groups, [node for tier in tiers for node in tier])
     linked = [g for g in groups if g.pods[0].needs.spreads or g.pods[0].needs.affinity]
@@ -77,7 +77,8 @@ def claim_others(
                     again = any(group.pods for group in linked)
 
 
-def _tiers(cycle: Cycle) -> list[list[NodeView]]:
+def tiers_to_wake(cycle: Cycle) -> list[list[NodeView]]:
+    """Return the usable nodes that are not awake, in tiers by how soon they could be."""
     coming = cycle.usable(Phase.WAKING)
     tiers = [coming]
     for phase in SOONEST_FIRST:

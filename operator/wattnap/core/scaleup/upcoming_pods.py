@@ -59,8 +59,9 @@ def _prepare(cycle: Cycle, awake: list[NodeView], coming: UpcomingPods) -> None:
     by_needs: dict[Needs, deque[PodView]] = {}
     for pod in coming.pods:
         by_needs.setdefault(pod.needs, deque()).append(pod)
-    down = (n for n in cycle.snapshot.nodes if n.state.phase not in (Phase.AWAKE, Phase.WAKING))
-    barred = frozenset(node.name for node in down if not ours(node))
+    free_of_cost = () if coming.confined else (Phase.AWAKE, Phase.WAKING)
+    others = (node for node in cycle.snapshot.nodes if node.state.phase not in free_of_cost)
+    barred = frozenset(node.name for node in others if not ours(node))
     groups = [Group(pods, barred) for pods in by_needs.values()]
     # Room that costs nothing comes first, and last the room that another strategy may take away.
     awake = sorted(awake, key=lambda node: (bool(node.pool), not ours(node)))

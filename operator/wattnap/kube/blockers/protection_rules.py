@@ -1,6 +1,6 @@
 """The BlockerRules for pods that must stay, whatever the preset and drain.pods say.
 
-These also apply to the pods of DaemonSets, since a power-off ends those too.
+All but the rule for gangs also apply to the pods of DaemonSets, since a power-off ends those too.
 """
 
 import math
@@ -11,6 +11,7 @@ from wattnap.core.model.blocker import Blocker
 from wattnap.core.reasons import Reason
 from wattnap.kube.blockers import longhorn
 from wattnap.kube.blockers.subjects import PodSubject
+from wattnap.kube.types.gangs import pod_group_of, request_of
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -19,6 +20,7 @@ _DO_NOT_EVICT = ("wattnap.io/do-not-evict", "karpenter.sh/do-not-evict")
 _CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd")
 _CEPH = ("rook-ceph-osd", "rook-ceph-mon")
 _SERVES_STORAGE = "serves storage to other nodes"
+_KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
 _LONGEST_DURATION = 32
 _REMOVE = "Remove the annotation. No rule overrides it."
 
@@ -71,6 +73,14 @@ def database_primary(subject: PodSubject) -> Blocker | None:
         return None
     predicate = "is a CloudNativePG primary, which a cordon would switch over"
     return Blocker(subject.why(Reason.DATABASE_PRIMARY, predicate), forbids_cordon=True)
+
+
+def gang_member(subject: PodSubject) -> Blocker | None:
+    """Block a pod that names a PodGroup, Kueue's group of pods or a ProvisioningRequest."""
+    meta = subject.pod.metadata
+    if not (pod_group_of(meta) or request_of(meta) or _KUEUE_GROUP in meta.labels):
+        return None
+    return Blocker(subject.why(Reason.GANG_MEMBER, "belongs to a gang"))
 
 
 def do_not_evict(subject: PodSubject) -> Blocker | None:

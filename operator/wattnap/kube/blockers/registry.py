@@ -32,6 +32,7 @@ DAEMON_RULES: tuple[BlockerRule[PodSubject], ...] = (
 POD_RULES: tuple[BlockerRule[PodSubject], ...] = (
     *DAEMON_RULES,
     eviction_rules.touched_by_bad_object,
+    protection_rules.gang_member,
     eviction_rules.kept_by_rule,
     eviction_rules.no_controller,
     eviction_rules.running_job,
