@@ -1041,6 +1041,29 @@ spec:
                   type: integer
                 type: object
                 description: The node's attach limits, storage capacity and devices before it slept.
+              draDevices:
+                items:
+                  properties:
+                    driver:
+                      description: The name of its DRA driver.
+                      type: string
+                    attributes:
+                      additionalProperties:
+                        type: string
+                      description: Each value follows its type, as in int:8.
+                      type: object
+                    capacity:
+                      additionalProperties:
+                        type: string
+                      description: Each value is a quantity.
+                      type: object
+                  required:
+                  - driver
+                  - attributes
+                  - capacity
+                  type: object
+                type: array
+                description: The node's DRA devices before it slept, unless it had more than 256.
               taints:
                 items:
                   type: string

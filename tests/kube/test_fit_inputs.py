@@ -67,7 +67,11 @@ class World:
         fit = NodeFit(self.cache)
         nodes = {
             name: node_view(
-                name, fit.allocatable(it, DeviceState()), fit.pods(it), labels=it.metadata.labels
+                name,
+                fit.allocatable(it, DeviceState()),
+                fit.pods(it),
+                labels=it.metadata.labels,
+                dra_devices=fit.dra_devices(it, DeviceState()),
             )
             for name, it in self.cache.nodes.items.items()
         }
@@ -226,8 +230,50 @@ def test_a_templated_resource_claim_is_made_anew_on_a_node_with_a_free_device(wo
     )
     assert (world.homes("web-1"), world.view("web-1").needs.unmodelled) == ("ab", "")
     world.put("deviceclasses", "gpu", spec={"selectors": [{"cel": {"expression": "false"}}]})
-    assert world.homes("web-1") == "ab"
-    assert "CEL selector" in world.view("web-1").needs.unmodelled
+    assert (world.homes("web-1"), world.view("web-1").needs.unmodelled) == ("", "")
+
+
+def offer(world, node, *models):
+    attributes = [{"model": {"string": model}} if model else {} for model in models]
+    devices = [{"name": str(n), "attributes": each} for n, each in enumerate(attributes)]
+    spec = {"driver": "d", "nodeName": node, "pool": {"name": node}, "devices": devices}
+    world.put("resourceslices", node, spec=spec)
+
+
+def claim_model(world, name, *models):
+    """A pending pod that takes one device of any of these models."""
+    world.put("deviceclasses", "gpu")
+    selectors = ([{"cel": {"expression": f"device.attributes.d.model == '{m}'"}}] for m in models)
+    options = [{"deviceClassName": "gpu", "selectors": each} for each in selectors]
+    request = {"firstAvailable": options} if options[1:] else {"exactly": options[0]}
+    wanted = {"devices": {"requests": [request]}}
+    world.put_inside("resourceclaimtemplates", name, spec={"spec": wanted})
+    world.pod(name, "", resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": name}])
+
+
+def test_a_selector_that_fails_on_a_device_is_unknown_for_as_long_as_that_is_offered(world):
+    offer(world, "a", "small")
+    offer(world, "b", "large")
+    claim_model(world, "web-1", "large")
+
+    def judged():
+        (simulation, nodes), pod = world.simulation(), world.view("web-1")
+        fits = "".join(name for name, node in nodes.items() if simulation.admits(node, pod))
+        return fits, "CEL selector" in pod.needs.unmodelled
+
+    assert judged() == ("b", False)
+    offer(world, "c", None)
+    assert judged() == ("bc", True)
+    offer(world, "c", "small")
+    assert judged() == ("b", False)
+
+
+def test_first_available_rules_out_the_nodes_that_have_none_of_its_options(world):
+    for node, model in zip("abc", ("small", "large", "huge"), strict=True):
+        offer(world, node, model)
+    claim_model(world, "web-1", "huge", "large")
+    (simulation, nodes), pod = world.simulation(), world.view("web-1")
+    assert [name for name, node in nodes.items() if simulation.admits(node, pod)] == ["b", "c"]
 
 
 def test_a_pod_affinity_follows_the_labels_of_namespaces(world):

@@ -100,6 +100,7 @@ class Cache:
         self._fit = FitInputs(self.watch, self.pods.items, self.nodes.items)
         self._before_pods = list(self._added)
         self.storage, self.drivers = self._fit.storage, self._fit.drivers
+        self.devices = self._fit.surroundings.devices
         self.controllers = self._fit.surroundings.controllers
         """The ReplicaSets, StatefulSets and ReplicationControllers that have replicas, by UID."""
         self.watches.append(self.pods)

@@ -12,7 +12,7 @@ from wattnap.core.model.snapshot import PodView
 from wattnap.kube.client.watch import Watch
 from wattnap.kube.convert import csi
 from wattnap.kube.convert.admission import Admission, LimitRange, ResourceQuota, RuntimeClass
-from wattnap.kube.convert.devices import Devices, resource_claim_keys
+from wattnap.kube.convert.devices import Devices, devices_in, resource_claim_keys
 from wattnap.kube.convert.node_drivers import NodeDrivers
 from wattnap.kube.convert.spec_needs import selects_namespaces
 from wattnap.kube.convert.templates import CONTROLLERS, Controller
@@ -101,12 +101,13 @@ class FitInputs:
             return follow(f"{dra.RESOURCE_API}/{plural}", shape, on_change, optional=True)
 
         for_all = partial(self._concerns, self._with_devices)
-        slices = optional("resourceslices", dra.ResourceSlice, self.drivers.on_slice)
+        slices = optional("resourceslices", dra.ResourceSlice, self._on_slice)
         claims = optional("resourceclaims", dra.ResourceClaim, self._on_resource_claim)
         templates = optional("resourceclaimtemplates", dra.ResourceClaimTemplate, for_all)
         classes = optional("deviceclasses", dra.DeviceClass, for_all)
         self._device_watches: list[Watch[Any]] = [slices, claims, templates, classes]
-        return Devices(claims.items, templates.items, classes.items, self._device_users)
+        found = claims.items, templates.items, classes.items, self._device_users
+        return Devices(*found, offered=self.drivers.all_devices)
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
         """Record which claims a pod uses. Call it before the new pod is converted."""
@@ -171,6 +172,11 @@ class FitInputs:
     def _on_claim(self, users: Mapping[str, set[str]], *versions: Object | None) -> None:
         for claim in filter(None, versions):
             self._stale_pods.update(users.get(claim.metadata.key, ()))
+
+    def _on_slice(self, old: dra.ResourceSlice | None, new: dra.ResourceSlice | None) -> None:
+        self.drivers.on_slice(old, new)
+        if self._devices.review_doubts(devices_in([new] if new else []).values()):
+            self._concerns(self._with_devices)
 
     def _on_resource_claim(
         self, old: dra.ResourceClaim | None, new: dra.ResourceClaim | None

@@ -9,6 +9,7 @@ import msgspec
 
 from wattnap.core.model.depths import Depth
 from wattnap.core.model.device import LONG_AGO, DeviceState, PendingShutdown, Phase
+from wattnap.core.model.dra import DraDevice
 from wattnap.core.model.wake_test import WakeTest
 from wattnap.core.reasons import Reason, Why
 
@@ -73,6 +74,7 @@ def store_state(state: DeviceState, why: Why) -> dict[str, Any]:
         "provenAddress": state.proven,
         "resources": dict(state.resources) or None,
         "fromDrivers": dict(state.from_drivers) or None,
+        "draDevices": [_store_dra_device(each) for each in state.dra_devices] or None,
         "taints": None if state.taints is None else sorted(state.taints),
         "newTaints": sorted(state.new_taints) or None,
         "startupTaints": sorted(state.startup_taints) or None,
@@ -97,6 +99,16 @@ def _load_pending(stored: Mapping[str, Any]) -> PendingShutdown:
     return PendingShutdown(stored["requests"], epoch(stored["sentAt"]), *seconds)
 
 
+def _store_dra_device(device: DraDevice) -> dict[str, Any]:
+    fields = {"attributes": dict(device.attributes), "capacity": dict(device.capacity)}
+    return {"driver": device.driver} | fields
+
+
+def _load_dra_device(stored: Mapping[str, Any]) -> DraDevice:
+    fields = (tuple(sorted(stored[key].items())) for key in ("attributes", "capacity"))
+    return DraDevice(stored["driver"], *fields)
+
+
 def load_state(status: Mapping[str, Any]) -> DeviceState | None:
     """Read a device's state from its status, or return None if none can be read."""
     try:
@@ -118,6 +130,7 @@ def load_state(status: Mapping[str, Any]) -> DeviceState | None:
             proven=status.get("provenAddress"),
             resources=tuple(sorted(status.get("resources", {}).items())),
             from_drivers=tuple(sorted(status.get("fromDrivers", {}).items())),
+            dra_devices=tuple(map(_load_dra_device, status.get("draDevices", ()))),
             taints=None if status.get("taints") is None else frozenset(status["taints"]),
             new_taints=frozenset(status.get("newTaints", ())),
             startup_taints=frozenset(status.get("startupTaints", ())),

@@ -194,6 +194,14 @@ class Eviction(Model):
     pods: int = Field(description="How many pods it was to move.")
 
 
+class DraDeviceStatus(Model):
+    """A device of one of the node's ResourceSlices."""
+
+    driver: str = Field(description="The name of its DRA driver.")
+    attributes: dict[str, str] = Field(description="Each value follows its type, as in int:8.")
+    capacity: dict[str, str] = Field(description="Each value is a quantity.")
+
+
 class PendingShutdownStatus(Model):
     """The requests to shut down that may still take effect."""
 
@@ -230,6 +238,9 @@ class DeviceStatus(Status):
     )
     from_drivers: dict[str, int] | None = Field(
         None, description="The node's attach limits, storage capacity and devices before it slept."
+    )
+    dra_devices: list[DraDeviceStatus] | None = Field(
+        None, description="The node's DRA devices before it slept, unless it had more than 256."
     )
     taints: list[str] | None = Field(None, description="Keys of its taints before its last boot.")
     new_taints: list[str] | None = Field(None, description="Keys of those gained since, at boot.")

@@ -119,6 +119,7 @@ class PowerController:
         seen = replace(seen, taints=nodes.taint_keys(node))
         if phase is Phase.DRAINING:
             seen = replace(seen, volumes=fleet.fit.attached(node, view))
+            seen = replace(seen, dra_devices=fleet.fit.devices_to_remember(node))
         if phase in (Phase.DRAINING, Phase.WAKING):
             seen = replace(seen, from_drivers=fleet.fit.from_drivers(node))
         if phase is Phase.WAKING:

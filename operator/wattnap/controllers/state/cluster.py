@@ -228,6 +228,7 @@ class Fleet:
             usable=usable and not state.in_test and cordon_of(node) is not Cordon.THEIRS,
             blocker=own_blocker or blocker,
             hold=nodes.hold(node),
+            dra_devices=self.fit.dra_devices(node, state),
         )
 
     def _blocker(self, node: Node, pool: str, device: Device | None) -> Why | None:

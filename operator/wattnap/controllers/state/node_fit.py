@@ -1,8 +1,11 @@
 """Works out what a node offers to pods now or, if it sleeps, will offer once it is awake."""
 
+from collections import Counter
+
 from wattnap.core.lifecycle.state_machine import Cordon
-from wattnap.core.model.constraints import DEVICES, Requests, Resources, Taint
+from wattnap.core.model.constraints import ANY_DEVICE, DEVICES, Requests, Resources, Taint
 from wattnap.core.model.device import DeviceState, Phase
+from wattnap.core.model.dra import NO_SINGLE_POD, DraDevice, NodeDevices
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.core.model.snapshot import NodeView, PodView
 from wattnap.kube.cache import Cache
@@ -12,6 +15,8 @@ from wattnap.kube.convert.attachments import attached_volumes
 from wattnap.kube.convert.requests import amount, amounts
 from wattnap.kube.convert.volumes import claim_keys
 from wattnap.kube.types.objects import Node
+
+_MOST_REMEMBERED_DEVICES = 256
 
 
 class NodeFit:
@@ -42,6 +47,35 @@ class NodeFit:
     def from_drivers(self, node: Node) -> Requests:
         """Return what the node's CSI and DRA drivers report at this moment."""
         return tuple(sorted(self._cache.drivers.offers(node).items()))
+
+    def dra_devices(self, node: Node, state: DeviceState) -> NodeDevices:
+        """Return the node's DRA devices with their holders. Missing ones come from its state."""
+        cache, name = self._cache, node.metadata.name
+        offered = cache.drivers.devices_on(name)
+        if not (offered or state.from_drivers):
+            return ()
+        now, before = Counter(driver for driver, _, _ in offered), dict(state.from_drivers)
+        short = {
+            driver
+            for key, count in before.items()
+            if key.startswith(DEVICES) and key != ANY_DEVICE
+            if now[driver := key.removeprefix(DEVICES)] < count
+        }
+        if short and not state.dra_devices:
+            return ()
+        pods = (cache.pods.items[pod.key] for pod in cache.pods_on(name) if pod.needs.from_drivers)
+        holders = {each: pod.metadata.uid for pod in pods for each in cache.devices.held_by(pod)}
+        live = (
+            (device, holders.get(key, NO_SINGLE_POD) if cache.drivers.is_allocated(key) else "")
+            for key, device in offered.items()
+            if device.driver not in short
+        )
+        return (*live, *((device, "") for device in state.dra_devices if device.driver in short))
+
+    def devices_to_remember(self, node: Node) -> tuple[DraDevice, ...]:
+        """Return the node's DRA devices, or none if they would bloat the PowerDevice's status."""
+        offered = self._cache.drivers.devices_on(node.metadata.name)
+        return tuple(offered.values()) if len(offered) <= _MOST_REMEMBERED_DEVICES else ()
 
     def attached(self, node: Node, view: NodeView) -> list[str]:
         """Return the volumes that must be detached before the node is powered off."""

@@ -16,6 +16,7 @@ from wattnap.core.lifecycle.transitions import (
     is_back,
     send,
 )
+from wattnap.core.model.constraints import DEVICES
 from wattnap.core.model.depths import REMEMBERED_SLEEPS
 from wattnap.core.model.device import (
     LONG_AGO,
@@ -109,13 +110,22 @@ def _warm_up(state: DeviceState, seen: Observation, deadline: float, now: float)
                     state, why=_DAEMONS, retry_at=LONG_AGO if seen.starting else until
                 )
                 return Step(waiting, requeue_time=min(until, deadline))
-        present = {resource for resource, _ in seen.resources + seen.from_drivers}
-        had = state.resources + state.from_drivers
-        if seen.starting or any(resource not in present for resource, _ in had):
+        if seen.starting or not _has_all_it_had(state, seen):
             # The fence comes down now, or the device plugins and the network could not start.
             return Step(replace(state, why=_WARMING_UP), requeue_time=deadline)
     awake = enter(state, Phase.AWAKE, RUNNING, now)
-    return Step(replace(awake, woke_at=now, failures=0, boot_id=None, from_drivers=()))
+    return Step(
+        replace(awake, woke_at=now, failures=0, boot_id=None, from_drivers=(), dra_devices=())
+    )
+
+
+def _has_all_it_had(state: DeviceState, seen: Observation) -> bool:
+    """Compare DRA devices by number, since a driver publishes them slice by slice."""
+    present = dict(seen.resources + seen.from_drivers)
+    return all(
+        name in present and not (name.startswith(DEVICES) and present[name] < count)
+        for name, count in state.resources + state.from_drivers
+    )
 
 
 def when_failed(

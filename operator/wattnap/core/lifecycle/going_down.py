@@ -124,6 +124,7 @@ def _stop(state: DeviceState, seen: Observation, limits: Limits, now: float) -> 
     resources = remember(state.resources, seen.resources, seen.zeroed)
     stopping = replace(stopping, boot_id=seen.boot_id, resources=resources)
     stopping = replace(stopping, from_drivers=seen.from_drivers, taints=seen.taints)
+    stopping = replace(stopping, dra_devices=seen.dra_devices)
     # A taint that has lasted until now is no startup taint.
     stopping = replace(stopping, startup_taints=state.startup_taints - (seen.taints or set()))
     stopping = replace(stopping, shutdowns=with_shutdown(state.shutdowns, now))

@@ -12,6 +12,7 @@ from wattnap.core.model.device import (
     DeviceState,
     PendingShutdown,
 )
+from wattnap.core.model.dra import DraDevice
 from wattnap.core.model.profile import Power, Profile
 from wattnap.core.reasons import Why
 
@@ -79,6 +80,8 @@ class Observation(Struct, frozen=True):
     """A DaemonSet has yet to give it a pod."""
     told_off: bool = False
     """Its driver holds a desired state, which is not known to be on."""
+    dra_devices: tuple[DraDevice, ...] = ()
+    """The devices of its ResourceSlices. Set only while it drains."""
 
 
 class Step(Struct, frozen=True):

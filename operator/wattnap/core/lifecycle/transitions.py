@@ -60,7 +60,9 @@ def send(state: DeviceState, command: Command, now: float) -> Step:
 
 def abandon(state: DeviceState, why: Why, now: float, *, back_off: bool) -> DeviceState:
     """Return the state of a node whose sleep is called off."""
-    awake = replace(enter(state, Phase.AWAKE, why, now), boot_id=None, from_drivers=())
+    awake = replace(
+        enter(state, Phase.AWAKE, why, now), boot_id=None, from_drivers=(), dra_devices=()
+    )
     if state.draining and not state.finishing and state.commanded_at == LONG_AGO:
         awake = replace(awake, evictions=state.evictions[:-1])
     return backed_off(awake, now) if back_off else awake

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from wattnap.core.model.dra import DeviceRequest
+
 Labels = Mapping[str, str]
 Resources = Mapping[str, int]
 """CPU is in thousandths of a core; everything else, `pods` included, in whole units."""
@@ -189,6 +191,8 @@ class DriverNeeds(Struct, frozen=True):
     """The smallest first, which is the order in which kube-scheduler matches them."""
     installed: tuple[str, ...] = ()
     """The entries of the CSI drivers that the node must have."""
+    devices: tuple[DeviceRequest, ...] = ()
+    """The selectors of those devices among the counts that are not allocated yet."""
 
 
 class Needs(Struct, frozen=True, cache_hash=True):

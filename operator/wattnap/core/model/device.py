@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from wattnap.core.model.constraints import Requests
 from wattnap.core.model.depths import Depth
+from wattnap.core.model.dra import DraDevice
 from wattnap.core.model.wake_test import Result, WakeTest
 from wattnap.core.reasons import Reason, Why
 
@@ -82,6 +83,8 @@ class DeviceState(Struct, frozen=True):
     """The keys of the taints that it was seen to lose soon after a boot."""
     pending: PendingShutdown | None = None
     """While this is set, the node does not return to service."""
+    dra_devices: tuple[DraDevice, ...] = ()
+    """The devices of its ResourceSlices before it slept."""
 
     @property
     def in_test(self) -> bool:

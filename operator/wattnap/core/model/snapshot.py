@@ -11,6 +11,7 @@ from wattnap.core.energy.signal import Signal
 from wattnap.core.model.constraints import HostPort, Labels, Needs, PodTerm, Resources, Taint
 from wattnap.core.model.dependency_graph import Equipment, Wiring
 from wattnap.core.model.device import DeviceState
+from wattnap.core.model.dra import NodeDevices
 from wattnap.core.model.job_events import WorkEvent
 from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
 from wattnap.core.reasons import Why
@@ -88,6 +89,8 @@ class NodeView(Struct, frozen=True):
     """Equal for nodes that depend on the same things."""
     wait_seconds: float = 0
     """How long those take to come up."""
+    dra_devices: NodeDevices = ()
+    """Empty also if only their number is known."""
 
 
 def node_view(
@@ -103,6 +106,7 @@ def node_view(
     usable: bool = True,
     blocker: Why | None = None,
     hold: Why | None = None,
+    dra_devices: NodeDevices = (),
 ) -> NodeView:
     """Build a node's view, working out its free room and its utilization from its pods.
 
@@ -146,6 +150,7 @@ def node_view(
         eviction_blocker=eviction_blocker,
         host_ports=ports,
         repels=repels,
+        dra_devices=dra_devices,
     )
 
 

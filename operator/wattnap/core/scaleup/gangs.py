@@ -15,6 +15,7 @@ from wattnap.core.framework.cycle import Cycle
 from wattnap.core.framework.headroom import has_room_for, held_back
 from wattnap.core.framework.memory import Key
 from wattnap.core.model.device import Phase
+from wattnap.core.model.dra import NO_SINGLE_POD
 from wattnap.core.model.plan import GangPlan
 from wattnap.core.model.snapshot import Gang, NodeView, PodView, node_view
 from wattnap.core.reasons import Reason, Why
@@ -178,6 +179,10 @@ class _Planner:
         pods = f"its {gang.at_least} pods do not fit{within}"
         # A pod that must run beside others cannot be judged on an empty cluster.
         sure = cycle.snapshot.fresh and not any(pod.needs.affinity for pod in gang.pods)
+        if any(pod.needs.from_drivers and pod.needs.from_drivers.devices for pod in gang.pods):
+            # Nor does emptying a node give back the devices of a claim that several pods share.
+            holders = (uid for node in cycle.snapshot.nodes for _, uid in node.dra_devices)
+            sure = sure and NO_SINGLE_POD not in holders
         if sure and self._best(self._on_empty_nodes, gang) is None:
             cause = _cause(gang.pods[: gang.at_least], self._on_empty_nodes.tiers[0])
             return Why(Reason.GANG_NEVER_FITS, f"{pods}, even with every node empty{cause}")
@@ -192,6 +197,7 @@ class _Planner:
                 [pod for pod in node.pods if pod.daemon],
                 labels=node.labels,
                 taints=tuple(t for t in node.taints if not t.key.startswith(_PASSING_TAINTS)),
+                dra_devices=node.dra_devices,
             )
             for node in self._cycle.snapshot.nodes
         ]

@@ -17,18 +17,26 @@ from wattnap.core.model.constraints import (
     UnboundClaim,
     node_matches,
 )
+from wattnap.core.model.dra import NO_SINGLE_POD, DeviceRequest
 from wattnap.core.model.snapshot import NodeView
+from wattnap.core.scheduling.device_match import devices_suffice
 
 
 class _NodeUse:
     def __init__(self, node: NodeView) -> None:
         self.counts: Counter[str] = Counter()
         self.users: Counter[SharedVolume] = Counter()
+        self.holders = Counter([NO_SINGLE_POD])
+        self.requests: Counter[tuple[DeviceRequest, ...]] = Counter()
         for pod in node.pods:
             if pod.needs.from_drivers:
-                self.move(pod.needs.from_drivers, 1)
+                self.move(pod.uid, pod.needs.from_drivers, 1)
 
-    def move(self, wanted: DriverNeeds, sign: int) -> None:
+    def move(self, uid: str, wanted: DriverNeeds, sign: int) -> None:
+        if wanted.devices:
+            self.requests[wanted.devices] += sign
+        else:
+            self.holders[uid] += sign
         for key, count in wanted.counts:
             self.counts[key] += sign * count
         for volume in wanted.shared:
@@ -64,13 +72,17 @@ class DriverUse:
             offered = node.allocatable.get(key, 0 if key.startswith(DEVICES) else None)
             if offered is not None and use.counts[key] + count > offered:
                 return _describe(key)
+        if wanted.devices and node.dra_devices:
+            free = [device for device, uid in node.dra_devices if not uid or use.holders[uid] <= 0]
+            if not devices_suffice(free, list(use.requests.elements()), wanted.devices):
+                return "free devices that match the selectors of its resource claims"
         if wanted.unbound and self._match(node, wanted.unbound) is None:
             return "a free PersistentVolume, or the storage capacity for a new one"
         return None
 
     def move(self, node: NodeView, uid: str, wanted: DriverNeeds, sign: int) -> None:
         """Put a pod on the node, or with sign -1, take it off."""
-        self._use_of(node).move(wanted, sign)
+        self._use_of(node).move(uid, wanted, sign)
         for volume in wanted.shared:
             if volume.one_pod:
                 self._sole_users[volume.claim] += sign

@@ -13,6 +13,7 @@ from wattnap.core.model.constraints import (
     SharedVolume,
     UnboundClaim,
 )
+from wattnap.core.model.dra import DeviceRequest
 
 _NOTHING = DriverNeeds()
 
@@ -26,6 +27,7 @@ class ClaimNeeds:
     shared: list[SharedVolume] = field(default_factory=list)
     unbound: list[UnboundClaim] = field(default_factory=list)
     installed: set[str] = field(default_factory=set)
+    devices: list[DeviceRequest] = field(default_factory=list)
     unmodelled: list[str] = field(default_factory=list)
 
     def added_to(self, needs: Needs) -> Needs:
@@ -37,6 +39,7 @@ class ClaimNeeds:
             tuple(self.shared),
             tuple(sorted(self.unbound, key=lambda claim: claim.size)),
             tuple(sorted(self.installed)),
+            tuple(self.devices),
         )
         return replace(
             needs,

@@ -1,16 +1,17 @@
-"""Counts the DRA devices that a pod's resource claims ask for, and those that a node has.
+"""Works out which DRA devices a pod's resource claims ask for, and which a node has.
 
-Devices are told apart only by their driver. A claim that is choosier than that is counted as if it
-were not, so that no node is ruled out wrongly, and is reported as not modelled.
+What cannot be judged of a claim is left out, so that no node is ruled out wrongly, and is reported
+as not modelled.
 """
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from wattnap.core.model.constraints import ANY_DEVICE, DEVICES, NOWHERE
+from wattnap.core.model.dra import DeviceRequest, DraDevice
 from wattnap.kube.convert.claim_needs import ClaimNeeds
+from wattnap.kube.convert.device_selectors import Selectors, only_driver
 from wattnap.kube.convert.selectors import from_node_selector
 from wattnap.kube.types.dra import (
     DeviceClass,
@@ -23,7 +24,7 @@ from wattnap.kube.types.dra import (
 )
 from wattnap.kube.types.pods import Pod, PodClaim
 
-_BY_DRIVER = re.compile(r"""\s*device\.driver\s*==\s*(["'])([\w.-]+)\1\s*""")
+_MOST_SELECTORS = 4096
 
 
 def resource_claim_keys(pod: Pod) -> list[str]:
@@ -38,7 +39,7 @@ def _claim_key(pod: Pod, wanted: PodClaim) -> str | None:
     return f"{pod.metadata.namespace}/{name}" if name else None
 
 
-def devices_in(slices: Collection[ResourceSlice]) -> set[DeviceId]:
+def devices_in(slices: Collection[ResourceSlice]) -> dict[DeviceId, DraDevice]:
     """Return the devices that the slices offer. Only the newest generation of each pool counts."""
     newest: dict[tuple[str, str], int] = {}
     specs = [each.spec for each in slices]
@@ -46,7 +47,7 @@ def devices_in(slices: Collection[ResourceSlice]) -> set[DeviceId]:
         pool = spec.driver, spec.pool.name
         newest[pool] = max(spec.pool.generation, newest.get(pool, 0))
     return {
-        (spec.driver, spec.pool.name, device.name)
+        (spec.driver, spec.pool.name, device.name): device.as_seen(spec.driver)
         for spec in specs
         if spec.pool.generation == newest[spec.driver, spec.pool.name]
         for device in spec.devices
@@ -71,6 +72,21 @@ class Devices:
     """Whether these objects could be listed. Before Kubernetes 1.34 they have other versions."""
     uncountable: frozenset[str] = frozenset()
     """The drivers with devices that belong to no single node, or that are not plain."""
+    offered: Callable[[], Iterable[DraDevice]] = tuple
+    _doubts: dict[Selectors, bool] = field(default_factory=dict)
+    """Whether each fails on some device, upon which the scheduler gives the whole pod up."""
+
+    def review_doubts(self, added: Collection[DraDevice]) -> bool:
+        """Return whether a change of the slices may change which selectors can be evaluated."""
+        doubts = self._doubts.items()
+        if changed := any(doubt or None in map(selectors, added) for selectors, doubt in doubts):
+            self._doubts.clear()
+        return changed
+
+    def held_by(self, pod: Pod) -> list[DeviceId]:
+        """Return the devices of those claims that only this pod uses."""
+        own = (key for key in resource_claim_keys(pod) if len(self.users.get(key, ())) == 1)
+        return [device for key in own if key in self.claims for device in self.claims[key].held]
 
     def gather(self, needs: ClaimNeeds, pod: Pod, *, replacing: bool) -> None:
         """Add the needs of the pod's resource claims.
@@ -119,32 +135,43 @@ class Devices:
         if spec.devices.constraints:
             needs.unmodelled.append("a resource claim with constraints among its devices")
         for request in spec.devices.requests or ():
-            if request.exactly:
-                self._gather_request(needs, request.exactly)
-            else:
+            if request.exactly is None:
                 needs.unmodelled.append("a resource claim with firstAvailable")
+            if options := (request.exactly,) if request.exactly else request.first_available:
+                self._gather_request(needs, options)
 
-    def _gather_request(self, needs: ClaimNeeds, request: ExactRequest) -> None:
-        device_class = self.classes.get(request.device_class_name)
-        if device_class is None:
+    def _gather_request(self, needs: ClaimNeeds, options: tuple[ExactRequest, ...]) -> None:
+        """Add the least that any of the options would take."""
+        if any(each.device_class_name not in self.classes for each in options):
             needs.places.append(NOWHERE)
             return
-        drivers = set()
-        for selector in (*device_class.spec.selectors, *request.selectors):
-            if match := _BY_DRIVER.fullmatch(selector.cel.expression):
-                drivers.add(match[2])
-            else:
-                needs.unmodelled.append(
-                    f"a CEL selector for devices of the class {request.device_class_name}"
-                )
+        selectors = Selectors(tuple(map(self._expressions, options)))
+        named = [set(filter(None, map(only_driver, each))) for each in selectors.alternatives]
+        drivers = set.intersection(*named)
+        if self._doubts_about(selectors):
+            name = options[0].device_class_name
+            needs.unmodelled.append(f"a CEL selector that fails on a device of the class {name}")
         if len(drivers) > 1:
             needs.places.append(NOWHERE)
         elif odd := (self.uncountable & drivers if drivers else self.uncountable):
             needs.unmodelled.append(f"the shared, partitioned or tainted devices of {min(odd)}")
-        elif request.admin_access:
+        elif any(each.admin_access for each in options):
             needs.unmodelled.append("a resource claim with adminAccess")
         else:
-            if request.allocation_mode != "ExactCount" or request.capacity:
+            if any(each.allocation_mode != "ExactCount" or each.capacity for each in options):
                 needs.unmodelled.append("a resource claim that asks for more than a device count")
+            count = min(each.count for each in options)
+            needs.devices.append(DeviceRequest(count, selectors))
             for key in (ANY_DEVICE, *(DEVICES + driver for driver in drivers)):
-                needs.counts[key] += request.count
+                needs.counts[key] += count
+
+    def _expressions(self, request: ExactRequest) -> tuple[str, ...]:
+        of_class = self.classes[request.device_class_name].spec.selectors
+        return tuple(each.cel.expression for each in (*of_class, *request.selectors))
+
+    def _doubts_about(self, selectors: Selectors) -> bool:
+        if selectors not in self._doubts:
+            if len(self._doubts) >= _MOST_SELECTORS:
+                del self._doubts[next(iter(self._doubts))]
+            self._doubts[selectors] = None in map(selectors, self.offered())
+        return self._doubts[selectors]

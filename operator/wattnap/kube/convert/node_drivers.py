@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from wattnap.core.model.constraints import DEVICES, VOLUMES
+from wattnap.core.model.dra import DraDevice
 from wattnap.core.model.snapshot import PodView
 from wattnap.kube.convert.csi import Attachment, Capacities, CsiNode, StorageCapacity
 from wattnap.kube.convert.devices import count_devices, devices_in
@@ -24,6 +25,7 @@ class NodeDrivers:
         self._attachments: dict[str, dict[str, Attachment]] = {}
         self._slices: dict[str, dict[str, ResourceSlice]] = {}
         """These two are by node, and then by key."""
+        self._devices: dict[str, dict[DeviceId, DraDevice]] = {}
         self._uncountable: dict[str, str] = {}
         """The driver of each ResourceSlice whose devices cannot simply be counted."""
         self._pool_nodes: dict[tuple[str, str], str] = {}
@@ -36,7 +38,7 @@ class NodeDrivers:
         """Return the node's attach limits, storage capacities and devices, as reported now."""
         name, labels = node.metadata.name, node.metadata.labels
         offers = self._limits.get(name, {}) | self._capacity_index.on(labels)
-        return offers | count_devices(self._devices_on(name)) if name in self._slices else offers
+        return offers | count_devices(self.devices_on(name)) if name in self._slices else offers
 
     def attachments(self, node: str) -> Collection[Attachment]:
         """Return the node's VolumeAttachments."""
@@ -49,7 +51,7 @@ class NodeDrivers:
 
         Examples are a volume that is still being detached, and a device that several pods share.
         """
-        held = count_devices(each for each in self._devices_on(node) if self._allocated[each])
+        held = count_devices(each for each in self.devices_on(node) if self._allocated[each])
         for pod in pods:
             if wanted := pod.needs.from_drivers:
                 held.subtract({key: n for key, n in wanted.counts if key.startswith(DEVICES)})
@@ -98,6 +100,8 @@ class NodeDrivers:
     def on_slice(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
         """Record a change of a ResourceSlice."""
         self._file(self._slices, old, new)
+        for node in {each.spec.node_name for each in (old, new) if each}:
+            self._devices[node] = devices_in(self._slices[node].values())
         if old:
             self._uncountable.pop(old.metadata.key, None)
         if new:
@@ -113,8 +117,17 @@ class NodeDrivers:
             self._allocated.update(after)
             self._changed.update(self._pool_nodes.get(each[:2], "") for each in before + after)
 
-    def _devices_on(self, node: str) -> set[DeviceId]:
-        return devices_in(self._slices[node].values()) if node in self._slices else set()
+    def devices_on(self, node: str) -> Mapping[DeviceId, DraDevice]:
+        """Return the devices that the node's ResourceSlices offer now."""
+        return self._devices.get(node, {})
+
+    def all_devices(self) -> Iterable[DraDevice]:
+        """Return the devices of all ResourceSlices."""
+        return (device for each in self._devices.values() for device in each.values())
+
+    def is_allocated(self, device: DeviceId) -> bool:
+        """Return whether a claim holds the device."""
+        return self._allocated[device] > 0
 
     def _file(self, by_node: dict[str, dict[str, T]], old: T | None, new: T | None) -> None:
         if old:

@@ -1,7 +1,10 @@
 """The fields that Wattnap reads of the objects of dynamic resource allocation (DRA)."""
 
+from typing import Any
+
 from msgspec import field
 
+from wattnap.core.model.dra import DraDevice
 from wattnap.kube.types.objects import Fields, Named, NodeSelector, Object
 
 RESOURCE_API = "/apis/resource.k8s.io/v1"
@@ -30,11 +33,28 @@ class DeviceClass(Object):
     spec: _ClassSpec = field(default_factory=_ClassSpec)
 
 
+class _Capacity(Fields):
+    value: str
+
+
 class _Device(Fields):
     name: str
+    attributes: dict[str, dict[str, Any]] = {}
+    """Each has one key, which is the type of its value."""
+    capacity: dict[str, _Capacity] = {}
     taints: tuple[Named, ...] = ()
     consumes_counters: tuple[Named, ...] = ()
     allow_multiple_allocations: bool = False
+
+    def as_seen(self, driver: str) -> DraDevice:
+        attributes = (
+            (name, f"{kind}:{str(value).lower() if kind == 'bool' else value}")
+            for name, typed in self.attributes.items()
+            for kind, value in typed.items()
+            if kind in ("string", "int", "bool", "version")
+        )
+        capacity = ((name, each.value) for name, each in self.capacity.items())
+        return DraDevice(driver, tuple(sorted(attributes)), tuple(sorted(capacity)))
 
 
 class _Pool(Fields):
@@ -76,6 +96,7 @@ class ExactRequest(Fields):
 
 class _Request(Fields):
     exactly: ExactRequest | None = None
+    first_available: tuple[ExactRequest, ...] = ()
 
 
 class _Wanted(Fields):

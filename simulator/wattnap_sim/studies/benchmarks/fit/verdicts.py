@@ -167,6 +167,7 @@ class VerdictCollector:
                 fit.pods(node),
                 labels=node.metadata.labels,
                 taints=fit.taints(node, awake, None),
+                dra_devices=fit.dra_devices(node, awake),
             )
             for name, node in cache.nodes.items.items()
         }
