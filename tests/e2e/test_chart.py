@@ -13,7 +13,7 @@ CHART = asset_dir("charts") / "wattnap"
 STATUSES = ("powerpools", "powerdevices", "powerprofiles", "energypolicies")
 WATCHED = {
     "": "persistentvolumes persistentvolumeclaims namespaces limitranges resourcequotas "
-    "replicationcontrollers",
+    "replicationcontrollers podtemplates",
     ".apps": "daemonsets replicasets statefulsets",
     ".batch": "jobs cronjobs",
     ".storage.k8s.io": "storageclasses csinodes csidrivers csistoragecapacities volumeattachments",
@@ -22,6 +22,10 @@ WATCHED = {
     ".policy": "poddisruptionbudgets",
     ".longhorn.io": "replicas volumes",
     ".kubevirt.io": "virtualmachineinstances kubevirts",
+    ".scheduling.volcano.sh": "podgroups",
+    ".scheduling.x-k8s.io": "podgroups",
+    ".autoscaling.x-k8s.io": "provisioningrequests capacitybuffers",
+    ".kueue.x-k8s.io": "workloads clusterqueues localqueues resourceflavors",
 }
 EVERYWHERE = {
     **{name + group: "list watch" for group, names in WATCHED.items() for name in names.split()},
@@ -30,6 +34,8 @@ EVERYWHERE = {
     "pods/eviction": "create",
     "nodes.metrics.k8s.io": "list",
     "events": "create",
+    "provisioningrequests/status.autoscaling.x-k8s.io": "patch",
+    "capacitybuffers/status.autoscaling.x-k8s.io": "patch",
     "powerpools.wattnap.io": "get list watch",
     "powerdevices.wattnap.io": "get list watch patch",
     "powerprofiles.wattnap.io": "list watch",

@@ -93,10 +93,10 @@ def bind_claim(lab, namespace, name, label, value):
     return {"name": name, "persistentVolumeClaim": {"claimName": name}}
 
 
-def install_crd(lab, group, version, kind, plural=None, **of_version):
+def install_crd(lab, group, version, kind, plural=None, scope="Namespaced", **of_version):
     plural = plural or f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}}
     spec["versions"] = [{"name": version, "served": True, "storage": True, "schema": schema}]
     spec["versions"][0] |= of_version
     body = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}

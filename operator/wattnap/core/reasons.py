@@ -55,7 +55,7 @@ class Reason(StrEnum):
         "ExpectedPod",
         "A pod that is known to come, such as a CronJob's, needs the node.",
     )
-    GANG = "Gang", "A PodGroup or a ProvisioningRequest needs the node, together with others."
+    GANG = "Gang", "A PodGroup, a ProvisioningRequest or a Workload needs the node, with others."
     HEADROOM = (
         "Headroom",
         "The node has room that the pool's headroom or a CapacityBuffer keeps free.",
@@ -438,6 +438,10 @@ class Reason(StrEnum):
         "No sleeping node could run the pod. The message says what is lacking.",
     )
     GANG_WAITS = "GangWaits", "The gang cannot start whole now, so nothing is woken for it."
+    QUOTA_EXPECTED = (
+        "QuotaExpected",
+        "The time limits of running Workloads tell when Kueue can admit this one.",
+    )
     GANG_NEVER_FITS = (
         "GangNeverFits",
         "The gang would not fit even if every node were awake and empty.",

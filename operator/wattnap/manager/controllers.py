@@ -10,6 +10,7 @@ from wattnap.controllers.demand.capacity_buffers import CapacityBufferController
 from wattnap.controllers.demand.pod_groups import PodGroupController
 from wattnap.controllers.demand.pod_templates import PodTemplates
 from wattnap.controllers.demand.provisioning import ProvisioningController
+from wattnap.controllers.demand.queues import QueueController
 from wattnap.controllers.forecast.controller import ForecastController
 from wattnap.controllers.health.controller import HealthController
 from wattnap.controllers.metering.controller import MeteringController
@@ -57,6 +58,7 @@ def build_controllers(context: Context, metrics: Metrics, extender: Extender) ->
         cronjobs.CronJobController(context),
         ProvisioningController(context, templates),
         PodGroupController(context),
+        QueueController(context, templates),
         CapacityBufferController(context, templates),
         ForecastController(context),
         UnservedPodsController(context),

@@ -132,3 +132,45 @@ def test_each_gang_gets_all_its_nodes_or_none_and_no_other_node_wakes(machines, 
         got = result.gangs[each.name].nodes
         assert len(got) in (0, len(each.pods))
         assert not each.topology or len({nodes[name].labels["zone"] for name in got}) <= 1
+
+
+def test_a_forecast_counts_on_the_room_of_ending_pods_and_wakes_the_rest_just_in_time():
+    busy = node("busy", [pod(8)])
+    nodes = [busy, sleeper("a"), sleeper("b")]
+    next_up = gang(2, expected_at=5000, after=frozenset({busy.pods[0].uid}))
+    early = plan(nodes, next_up, now=5000 - 2 * BOOT)
+    assert not woken(early)
+    assert 5000 - 2 * BOOT < early.requeue_time < 5000 - BOOT
+    assert len(woken(plan(nodes, next_up, now=early.requeue_time))) == 1
+
+
+def test_a_forecast_keeps_an_empty_node_only_when_it_is_near():
+    next_up = gang(1, expected_at=50_000)
+    assert slept(plan([node("a")], next_up)) == {"a"}
+    assert not slept(plan([node("a")], next_up, now=50_000 - 1.2 * BOOT))
+
+
+def test_a_forecast_yields_to_a_gang_that_waits():
+    result = plan([sleeper("a")], gang(1, name="next", expected_at=0), gang(1, name="here"))
+    assert (result.gangs["here"].nodes, result.gangs["next"].nodes) == ({"a"}, set())
+
+
+def test_a_gang_waits_a_minute_for_the_room_of_terminating_pods_before_it_wakes_others():
+    nodes = [node("busy", [pod(8, view={"terminating": True})]), sleeper("off")]
+    snapshot = Snapshot(nodes, gangs=[gang(1)])
+    result, memory = decide(snapshot, policy(), Memory(), 0)
+    waiting = result.gangs["gang"]
+    assert (waiting.nodes, waiting.ready, woken(result)) == ({"busy"}, False, set())
+    assert not woken(decide(snapshot, policy(), memory, 59)[0])
+    assert woken(decide(snapshot, policy(), memory, 60)[0]) == {"off"}
+
+
+def test_a_gang_that_fits_beside_a_terminating_pod_is_ready():
+    nodes = [node("busy", [pod(4, view={"terminating": True})])]
+    assert plan(nodes, gang(1, 4)).gangs["gang"].ready
+
+
+def test_a_gang_does_not_count_on_the_room_of_another_pods_victims():
+    nodes = [node("busy", [pod(8, view={"terminating": True})]), sleeper("off")]
+    snapshot = Snapshot(nodes, pending=[pod(8, view={"nominated_node": "busy"})], gangs=[gang(1)])
+    assert decide(snapshot, policy(), Memory(), 0)[0].gangs["gang"].nodes == {"off"}

@@ -9,15 +9,19 @@ from support.cluster import ON, condition, eventually, install_crd, stays
 VOLCANO, COSCHEDULING = "scheduling.volcano.sh/v1beta1", "scheduling.x-k8s.io/v1alpha1"
 REQUESTS, BUFFERS = "autoscaling.x-k8s.io/v1", "autoscaling.x-k8s.io/v1beta1"
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+KUEUE = "kueue.x-k8s.io/v1beta2"
 RACK = "example.com/rack"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def crds(lab):
+    """test_kueue.py has the real Kueue, where Go can build it."""
     kinds = [(VOLCANO, "PodGroup"), (COSCHEDULING, "PodGroup")]
     kinds += [(REQUESTS, "ProvisioningRequest"), (BUFFERS, "CapacityBuffer")]
+    kinds += [(KUEUE, k) for k in ("Workload", "ClusterQueue", "LocalQueue", "ResourceFlavor")]
     for api, kind in kinds:
-        install_crd(lab, *api.split("/"), kind, subresources={"status": {}})
+        scope = "Cluster" if kind in ("ClusterQueue", "ResourceFlavor") else "Namespaced"
+        install_crd(lab, *api.split("/"), kind, scope=scope, subresources={"status": {}})
 
 
 def create(cluster, api, kind, name, **spec):
@@ -153,3 +157,40 @@ def test_a_buffer_keeps_room_only_in_a_pool_that_asks_for_that(cluster):
     path = cluster.path("capacitybuffers/web", f"/apis/{BUFFERS}")
     cluster.lab.api("PATCH", path, {"spec": {"limits": {"cpu": 12}}})
     eventually(lambda: len(cluster.powered()), 2)
+
+
+@pytest.mark.machines(3)
+def test_coscheduled_pods_wake_their_nodes_once_all_of_them_exist(cluster):
+    cluster.sleeping_pool()
+    create(cluster, COSCHEDULING, "PodGroup", "train", minMember=2)
+    template = cluster.template("train", 8, restartPolicy="Never")
+    template["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = "train"
+    cluster.add("/apis/batch/v1", "jobs", "train", {"parallelism": 1, "template": template})
+    eventually(lambda: "only 1 of its 2 pods exist" in explain(cluster, "job/train"))
+    stays(cluster.powered, [])
+    path = cluster.path("jobs/train", "/apis/batch/v1")
+    cluster.lab.api("PATCH", path, {"spec": {"parallelism": 2}})
+    eventually(lambda: len(cluster.homes("train")), 2)
+    assert cluster.resets().count(ON) == 2
+
+
+@pytest.mark.machines(3)
+def test_a_workload_with_a_broken_template_does_not_stop_the_forecast_for_the_next(cluster):
+    cluster.sleeping_pool()
+    group = {"flavors": [{"name": "any", "resources": [{"name": "cpu", "nominalQuota": 99}]}]}
+    active = {"type": "Active", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}
+    meta = {"name": "any", "annotations": {"wattnap.io/wake-ahead": "true"}}
+    for kind, within, spec in (
+        ("ResourceFlavor", "", {"topologyName": "racks"}),
+        ("ClusterQueue", "", {"resourceGroups": [group]}),
+        ("LocalQueue", f"/namespaces/{cluster.name}", {"clusterQueue": "any"}),
+    ):
+        path = f"/apis/{KUEUE}{within}/{kind.lower()}s"
+        body = {"apiVersion": KUEUE, "kind": kind, "metadata": meta, "spec": spec}
+        eventually(partial(cluster.lab.api, "POST", path, body))
+        cluster.lab.api("PATCH", f"{path}/any/status", {"status": {"conditions": [active]}})
+    for name, cpu in {"vast": "1e400", "sound": 8}.items():
+        sets = [{"count": 2, "template": cluster.template(name, cpu, annotations={})}]
+        create(cluster, KUEUE, "Workload", name, queueName="any", podSets=sets)
+    eventually(lambda: [cluster.reason(node) for node in cluster.nodes].count("Gang"), 2)
+    assert cluster.resets().count(ON) == 2

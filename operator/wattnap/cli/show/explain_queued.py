@@ -8,6 +8,7 @@ from urllib.parse import quote
 from wattnap.errors import BadInputError
 from wattnap.kube.client.rest import ApiError, Client, Json
 from wattnap.kube.types.gangs import AUTOSCALING, COSCHEDULING, VOLCANO, pod_group_of
+from wattnap.kube.types.kueue import KUEUE
 from wattnap.kube.types.objects import Meta
 
 KINDS = {
@@ -77,22 +78,31 @@ def _request(request: Json) -> _Answer:
     return last["reason"], last["message"]
 
 
-async def _group(client: Client, space: str, group: Json) -> _Answer:
-    selector = f"source=wattnap,involvedObject.uid={group['metadata']['uid']}"
+async def _last_event(client: Client, space: str, about: Json) -> _Answer | None:
+    selector = f"source=wattnap,involvedObject.uid={about['metadata']['uid']}"
     events = await client.get(f"/api/v1/{space}/events", fieldSelector=selector)
     # The name of each ends in the time at which it was made.
     if last := max(events["items"], key=lambda each: each["metadata"]["name"], default=None):
         return last["reason"], f"as of {last['lastTimestamp']}, {last['message']}"
-    return "NotWaiting", "it has not waited for nodes within the life of an Event"
+    return None
+
+
+async def _group(client: Client, space: str, group: Json) -> _Answer:
+    quiet = "NotWaiting", "it has not waited for nodes within the life of an Event"
+    return await _last_event(client, space, group) or quiet
 
 
 async def _job(client: Client, space: str, job: Json) -> _Answer:
     selector = f"kueue.x-k8s.io/job-uid={job['metadata']['uid']}"
-    path = f"/apis/kueue.x-k8s.io/v1beta2/{space}/workloads"
+    path = f"/apis/{KUEUE}/{space}/workloads"
     for workload in (await _optional(client, path, labelSelector=selector)).get("items", ()):
         conditions = _conditions(workload)
+        if conditions.get("Finished", {}).get("status") == "True":
+            return "Finished", "it has ended"
         if (quota := conditions.get("QuotaReserved", {})).get("status") != "True":
-            return "WaitsForQuota", quota.get("message") or "Kueue has not given it quota yet"
+            cause = quota.get("message") or "Kueue has not given it quota yet"
+            estimate = await _last_event(client, space, workload)
+            return "WaitsForQuota", f"{cause}; {estimate[1]}" if estimate else cause
         for check in workload["status"].get("admissionChecks", ()):
             if check["state"] != "Ready":
                 return "WaitsForAdmissionCheck", f"{check['name']}: {check['message']}"

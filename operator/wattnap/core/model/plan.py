@@ -45,6 +45,8 @@ class GangPlan(Struct, frozen=True):
     ready: bool = False
     ready_at: float = math.inf
     """When the last of the nodes should be ready, unless they all are."""
+    awaits_pods: bool = False
+    """It needs the room of pods that are still terminating."""
 
 
 @dataclass(slots=True)

@@ -250,3 +250,7 @@ class Gang(Struct, frozen=True):
     """Nothing is woken that would be ready only after this."""
     patience_seconds: float = math.inf
     """How long it may stay unbound beside nodes that are ready for it."""
+    expected_at: float | None = None
+    """Set while it is only a forecast. Its nodes are to be ready by this time."""
+    after: frozenset[str] = frozenset()
+    """The UIDs of the pods that will have ended by then."""

@@ -23,16 +23,20 @@ from wattnap.core.scaleup.expendable import EXPENDABLE, is_expendable
 from wattnap.core.scaleup.floors import wake_price, wake_rank
 from wattnap.core.scaleup.reserve import tiers_to_wake
 from wattnap.core.scaleup.starting_nodes import still_starting
+from wattnap.core.scaleup.upcoming_pods import keep_seconds, lead_seconds
 from wattnap.core.scheduling.simulation import Simulation
 from wattnap.core.scheduling.together import Seating, Seats, nodes_of
 
 _FIRST_BACKOFF_SECONDS = 300
 _LONGEST_BACKOFF_SECONDS = 6 * 3600
+_TERMINATION_SECONDS = 60
+"""How long a gang waits for the room of terminating pods: twice the default grace period."""
 _PASSING_TAINTS = ("node.kubernetes.io/", "wattnap.io/", "booking.wattnap.io/")
 _NOT_USED = Why(
     Reason.WAKE_DID_NOT_HELP,
     "its scheduler did not use the nodes that were ready for it; they are tried again later",
 )
+_NOT_DUE = Why(Reason.GANG_WAITS, "it is not expected yet")
 _TOO_LATE = Why(Reason.GANG_WAITS, "the nodes that it needs could not boot before its deadline")
 
 
@@ -43,6 +47,8 @@ class Progress(Struct, frozen=True):
     ready_since: float = math.inf
     strikes: int = 0
     retry_at: float = -math.inf
+    waits_until: float = math.inf
+    """After this, it no longer counts on the room of pods that are terminating."""
 
 
 PROGRESS: Key[Mapping[str, Progress]] = Key("gangs", {})
@@ -54,18 +60,27 @@ def serve_gangs(cycle: Cycle) -> None:
     """Claim and wake nodes for each gang that fits whole, the highest priority first."""
     before, after = cycle.recall(PROGRESS), {}
     planner = _Planner(cycle)
-    for gang in sorted(cycle.snapshot.gangs, key=lambda gang: -_priority(gang)):
+    for gang in sorted(cycle.snapshot.gangs, key=_turn):
         progress = _reviewed(before.get(gang.name, Progress()), gang, cycle.now)
         cycle.requeue_at(progress.retry_at)
         waits = cycle.now < progress.retry_at
-        plan = GangPlan(_NOT_USED) if waits else planner.serve(gang, progress.domain)
-        since = min(progress.ready_since, cycle.now) if plan.ready else math.inf
+        plan = GangPlan(_NOT_USED) if waits else planner.serve(gang, progress)
+        if plan.awaits_pods and math.isinf(progress.waits_until):
+            progress = replace(progress, waits_until=cycle.now + _TERMINATION_SECONDS)
+        cycle.requeue_at(progress.waits_until)
+        due = cycle.now if gang.expected_at is None else max(gang.expected_at, cycle.now)
+        since = min(progress.ready_since, due) if plan.ready else math.inf
         cycle.requeue_at(since + gang.patience_seconds)
         after[gang.name] = replace(progress, domain=plan.domain, ready_since=since)
         cycle.plan.gangs[gang.name] = plan
         if not plan.nodes:
             cycle.plan.unserved.update((p.key, plan.why) for p in gang.pods if p.unschedulable)
     cycle.remember(PROGRESS, after)
+
+
+def _turn(gang: Gang) -> tuple[bool, float]:
+    """Forecasts come last, and in the order of time."""
+    return (False, -_priority(gang)) if gang.expected_at is None else (True, gang.expected_at)
 
 
 def _priority(gang: Gang) -> int:
@@ -83,7 +98,50 @@ class _Planner:
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
 
-    def serve(self, gang: Gang, last_domain: str | None) -> GangPlan:
+    def serve(self, gang: Gang, progress: Progress) -> GangPlan:
+        cycle = self._cycle
+        if gang.expected_at is not None and cycle.now < (
+            begin := gang.expected_at - self._horizon(gang)
+        ):
+            cycle.requeue_at(begin)
+            return GangPlan(_NOT_DUE)
+        # Kueue hands on a job's quota while its pods still terminate. Without their room, the next
+        # job would wake as many nodes again.
+        patient = cycle.now < progress.waits_until
+        ending = [
+            (node, pod)
+            for node in self._unpromised
+            for pod in node.workload
+            if (pod.terminating and patient) or pod.uid in gang.after
+        ]
+        for node, pod in ending:
+            cycle.simulation.remove(node, pod)
+        plan = self._place(gang, progress.domain)
+        for node, pod in ending:
+            cycle.simulation.add(node, pod)
+        rooms = (cycle.simulation.room(node) for node, _ in ending if node.name in plan.nodes)
+        if gang.expected_at is None and any(min(room.values()) < 0 for room in rooms):
+            why = Why(Reason.GANG, f"{plan.why.message}, but pods are still terminating there")
+            return replace(plan, why=why, ready=False, awaits_pods=True)
+        return plan
+
+    @cached_property
+    def _unpromised(self) -> list[NodeView]:
+        """The awake nodes, without those where a pod that preempts gets the room that frees up."""
+        promised = {pod.nominated_node for pod in self._cycle.snapshot.pending}
+        return [node for node in self._cycle.usable(Phase.AWAKE) if node.name not in promised]
+
+    def _horizon(self, gang: Gang) -> float:
+        """Further off than this, a forecast neither keeps nor wakes any node."""
+        cycle = self._cycle
+        nodes = [node for node in cycle.snapshot.nodes if node.pool]
+        at_once = min((cycle.pools[node.pool].policy.max_wakes for node in nodes), default=1)
+        rounds = math.ceil(min(len(gang.pods), len(nodes)) / max(at_once, 1))
+        profiles = {node.profile for node in nodes}
+        longest = max((keep_seconds(p) + rounds * lead_seconds(p) for p in profiles), default=0)
+        return longest + max((node.wait_seconds for node in nodes), default=0)
+
+    def _place(self, gang: Gang, last_domain: str | None) -> GangPlan:
         cycle = self._cycle
         if is_expendable(cycle, gang.pods[0]):
             return GangPlan(EXPENDABLE)
@@ -108,11 +166,27 @@ class _Planner:
         ready_at = self._ready_at(late)
         if late and ready_at > gang.deadline:
             return GangPlan(_TOO_LATE)
+        if self._too_early(gang, late, ready_at):
+            awake_seats = [seat for seat in seats if seat[0].state.phase is Phase.AWAKE]
+            self._take(awake_seats, why, _priority(gang))
+            return GangPlan(_NOT_DUE, domain=domain)
         self._take(seats, why, _priority(gang))
         where = f" with {gang.topology.label}={domain}" if gang.topology and domain else ""
         text = f"{len(nodes) - len(late)} of its {len(nodes)} nodes{where} are ready"
         names = frozenset(node.name for node in nodes)
         return GangPlan(Why(Reason.GANG, text), names, domain, not late, ready_at)
+
+    def _too_early(self, gang: Gang, late: Sequence[NodeView], ready_at: float) -> bool:
+        """Whether the nodes of a forecast would still be in time if they were woken later."""
+        if gang.expected_at is None or not late:
+            return False
+        if any(node.state.phase is Phase.WAKING for node in late):
+            return False
+        margin = max(lead_seconds(node.profile) - node.profile.boot_seconds for node in late)
+        slack = gang.expected_at - ready_at - margin
+        if slack > 0:
+            self._cycle.requeue_at(self._cycle.now + slack)
+        return slack > 0
 
     def _take(self, seats: Seats, why: Why, priority: int) -> None:
         cycle = self._cycle

@@ -30,7 +30,7 @@ def serve_upcoming(cycle: Cycle) -> None:
         return
     profiles = {node.profile for node in nodes}
     lead = max(map(lead_seconds, profiles))
-    horizon = max(map(_keep_seconds, profiles)) + max(node.wait_seconds for node in nodes)
+    horizon = max(map(keep_seconds, profiles)) + max(node.wait_seconds for node in nodes)
     sizes = Counter(node.pool for node in nodes)
     awake = cycle.usable(Phase.AWAKE)
     for coming in sorted(cycle.snapshot.expected, key=lambda each: each.at):
@@ -42,8 +42,8 @@ def serve_upcoming(cycle: Cycle) -> None:
             _prepare(cycle, awake, coming)
 
 
-def _keep_seconds(profile: Profile) -> float:
-    """Nearer than this, a node that went to sleep would not pay for its boot."""
+def keep_seconds(profile: Profile) -> float:
+    """Return the time before a need within which a sleep would not pay for its boot."""
     return profile.break_even_seconds + lead_seconds(profile) - profile.boot_seconds
 
 
@@ -78,7 +78,7 @@ def _prepare(cycle: Cycle, awake: list[NodeView], coming: UpcomingPods) -> None:
         lead = lead_seconds(node.profile)
         due = coming.at - _waves(cycle, node.pool, counts[node.pool]) * lead - node.wait_seconds
         if node.state.phase in (Phase.AWAKE, Phase.DRAINING):
-            due -= _keep_seconds(node.profile) - lead
+            due -= keep_seconds(node.profile) - lead
         if cycle.now < due:
             cycle.requeue_at(due)
         elif node.state.phase is Phase.AWAKE:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from wattnap.core.model.constraints import Resources, Taint
 from wattnap.core.model.device import DeviceState
+from wattnap.core.model.dra import NodeDevices
 from wattnap.core.model.snapshot import NodeView, PodView, node_view
 from wattnap.core.scheduling.simulation import Simulation
 from wattnap.errors import WattnapError
@@ -50,6 +51,9 @@ class Fit(Protocol):
 
     def pods(self, node: Node) -> list[PodView]:
         """Return the pods that are bound to the node."""
+
+    def dra_devices(self, node: Node, state: DeviceState) -> NodeDevices:
+        """Return the node's DRA devices."""
 
 
 @dataclass(frozen=True)
