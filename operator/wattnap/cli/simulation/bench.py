@@ -215,3 +215,17 @@ def resident(
 
     result = run_resident(site or (), seed, stderr.print)
     emit(output, result.as_json(), result.render)
+
+
+@app.command()
+def queue(
+    run: Annotated[str, typer.Option(help="The span of the log that is replayed.")] = "8h",
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Energy and added wait of GPU jobs under the real Kueue, beside always on. Needs Go."""
+    from wattnap_sim.studies.benchmarks.queue import run_queue
+
+    result = run_queue(data, duration("--run", run, at_least=60), seed, stderr.print)
+    emit(output, result.as_json(), result.render)
