@@ -107,7 +107,7 @@ class SetAside:
         if self._add(bad):
             frames = traceback.extract_tb(error.__traceback__)[-3:]
             places = " > ".join(f"{Path(each.filename).name}:{each.lineno}" for each in frames)
-            log.warning("%s (%s)", message, places)
+            log.warning("%s", f"{message} ({places})" if places else message)
         # The first cause stands, so that an error which quotes the time rewrites no status.
         return self._found[meta.key][step].why
 
