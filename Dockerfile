@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later as python3, and its venv module.
+# Any image with Python 3.11 or later as python3, its venv module, and libstdc++.
 ARG BASE_IMAGE=python:3.13-slim
 
 FROM ${BASE_IMAGE} AS build
@@ -15,6 +15,8 @@ COPY --from=build /opt/wattnap /opt/wattnap
 ENV PATH=/opt/wattnap/bin:$PATH HOME=/tmp LOGNAME=wattnap PYTHONUNBUFFERED=1
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
+# A base that lacks a shared library fails the build, and not the pod.
+RUN python3 -c "import numpy, cel_expr_python.cel, wattnap.manager.controllers"
 EXPOSE 8080
 ENTRYPOINT ["wattnap"]
 CMD ["operator"]
