@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import groupby
 
 import pytest
 
@@ -78,4 +79,5 @@ def test_a_worker_sleeps_and_wakes_as_its_container_stops_and_starts(lab, tmp_pa
             process.terminate()
         assert json.loads(process.communicate(timeout=90)[0])["nodes"] == 1
     wanted = [f"{verb} {WORKER}" for verb in ("exec", "stop", "start")]
-    assert calls.read_text().splitlines()[:3] == wanted
+    # The operator repeats a shutdown whose effect it has not seen in time.
+    assert [call for call, _ in groupby(calls.read_text().splitlines())][:3] == wanted
