@@ -32,7 +32,7 @@ def test_a_wake_that_does_not_help_is_followed_by_a_back_off_for_those_pods_alon
     devices = "/apis/resource.k8s.io/v1"
     if not cluster.exists(devices):
         pytest.skip("device classes came with Kubernetes 1.34")
-    rare = {"selectors": [{"cel": {"expression": "device.driver.contains('rare')"}}]}
+    rare = {"selectors": [{"cel": {"expression": "['rare'].exists(name, name == device.driver)"}}]}
     cluster.lab.api(
         "POST", f"{devices}/deviceclasses", {"metadata": {"name": "rare"}, "spec": rare}
     )
