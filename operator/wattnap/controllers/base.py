@@ -73,6 +73,8 @@ class Inputs:
     """A controller clears it if its inputs may be out of date. No node then goes to sleep."""
     events: Sequence[WorkEvent] = ()
     requeue_time: float = math.inf
+    ending: set[str] = field(default_factory=set)
+    """The UIDs of the pods that are about to be stopped."""
     _upcoming: list[UpcomingPods] = field(default_factory=list)
     _gangs: list[Gang] = field(default_factory=list)
     _node_requests: dict[str, NodeRequest] = field(default_factory=dict)
@@ -120,6 +122,7 @@ class Inputs:
             month_kwh=standing.month_kwh,
             data=standing.data,
             gangs=tuple(self._gangs),
+            ending=self.ending,
         )
 
 

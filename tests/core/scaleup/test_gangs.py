@@ -1,5 +1,6 @@
 """A gang gets all its nodes or none."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -155,9 +156,11 @@ def test_a_forecast_yields_to_a_gang_that_waits():
     assert (result.gangs["here"].nodes, result.gangs["next"].nodes) == ({"a"}, set())
 
 
-def test_a_gang_waits_a_minute_for_the_room_of_terminating_pods_before_it_wakes_others():
-    nodes = [node("busy", [pod(8, view={"terminating": True})]), sleeper("off")]
-    snapshot = Snapshot(nodes, gangs=[gang(1)])
+@pytest.mark.parametrize("terminating", [True, False])
+def test_a_gang_waits_a_minute_for_the_room_of_ending_pods_before_it_wakes_others(terminating):
+    ending = pod(8, view={"terminating": terminating})
+    nodes = [node("busy", [ending]), sleeper("off")]
+    snapshot = Snapshot(nodes, gangs=[gang(1)], ending=[] if terminating else [ending.uid])
     result, memory = decide(snapshot, policy(), Memory(), 0)
     waiting = result.gangs["gang"]
     assert (waiting.nodes, waiting.ready, woken(result)) == ({"busy"}, False, set())

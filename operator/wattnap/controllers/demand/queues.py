@@ -77,6 +77,9 @@ class QueueController:
             if (workload := self._workloads.items.get(key)) and workload.waiting:
                 gone = (uid for k in each.admission.after for uid in self._pods_of.get(k, ()))
                 inputs.add_gang(replace(each.gang, after=frozenset(gone)))
+        for key, uids in self._pods_of.items():
+            if (workload := self._workloads.items.get(key)) and workload.is_over(now):
+                inputs.ending |= uids
         for key, nodes in self._nodes.items():
             if (workload := self._workloads.items.get(key)) and workload.status.admission:
                 self._handed_over |= dict.fromkeys(nodes, now + _HANDOVER_SECONDS)

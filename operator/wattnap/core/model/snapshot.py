@@ -187,6 +187,8 @@ class Snapshot(Struct, frozen=True):
     """The holders that keep the Datasets' replicas awake. The decision itself fills it in."""
     gangs: Sequence["Gang"] = ()
     """Oldest first. Their pods are not among the pending ones."""
+    ending: Collection[str] = ()
+    """The UIDs of the pods that are about to be stopped, and may not be terminating yet."""
 
 
 class UpcomingPods(Struct, frozen=True):

@@ -105,14 +105,15 @@ class _Planner:
         ):
             cycle.requeue_at(begin)
             return GangPlan(_NOT_DUE)
-        # Kueue hands on a job's quota while its pods still terminate. Without their room, the next
+        # Kueue hands on a job's quota before its pods have ended. Without their room, the next
         # job would wake as many nodes again.
         patient = cycle.now < progress.waits_until
         ending = [
             (node, pod)
             for node in self._unpromised
             for pod in node.workload
-            if (pod.terminating and patient) or pod.uid in gang.after
+            if pod.uid in gang.after
+            or (patient and (pod.terminating or pod.uid in cycle.snapshot.ending))
         ]
         for node, pod in ending:
             cycle.simulation.remove(node, pod)

@@ -98,6 +98,11 @@ class Workload(Object):
             return math.inf
         return since.timestamp() + limit - self.status.accumulated_past_execution_time_seconds
 
+    def is_over(self, now: float) -> bool:
+        """Return whether Kueue stops its pods, or has stopped them."""
+        stopped = self.finished or not self.spec.active or self.status.true_since("Evicted")
+        return bool(stopped) or self.ends_at <= now
+
     def shrink(self) -> None:
         """Drop the pod templates unless it waits. Finished Workloads pile up by the thousand."""
         if not self.waiting:
