@@ -379,6 +379,10 @@ spec:
               failed:
                 type: integer
                 description: Nodes in the phase Failed.
+              withoutDevice:
+                type: integer
+                description: Nodes that no PowerDevice names. Observe guesses their watts, and under Enforce
+                  they stay awake.
               candidates:
                 type: integer
                 description: How many nodes may be awake now.
@@ -675,4 +679,23 @@ spec:
                 - months
                 type: object
                 description: The last months, for `wattnap report`.
+              lastDay:
+                items:
+                  properties:
+                    start:
+                      description: When the quarter began.
+                      type: string
+                    watts:
+                      description: What the pool's devices drew.
+                      type: number
+                    savedWatts:
+                      description: How much more they would have drawn, always on.
+                      type: number
+                  required:
+                  - start
+                  - watts
+                  - savedWatts
+                  type: object
+                type: array
+                description: The last day, for `wattnap ui`.
             type: object

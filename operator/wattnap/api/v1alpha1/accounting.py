@@ -54,3 +54,11 @@ class History(Model):
 
     version: int = Field(description="Of this record.")
     months: list[Month] = Field(description=f"The last {MONTHS_KEPT}, oldest first.")
+
+
+class Quarter(Model):
+    """A pool's mean watts in one quarter of an hour."""
+
+    start: str = Field(description="When the quarter began.")
+    watts: float = Field(description="What the pool's devices drew.")
+    saved_watts: float = Field(description="How much more they would have drawn, always on.")

@@ -13,7 +13,7 @@ from wattnap.api.base.fields import (
     is_positive_count,
 )
 from wattnap.api.base.model import Column, Kind, Model, Status
-from wattnap.api.v1alpha1.accounting import BillStatus, History
+from wattnap.api.v1alpha1.accounting import BillStatus, History, Quarter
 from wattnap.api.v1alpha1.booking import BookingLimits
 from wattnap.api.v1alpha1.headroom import HeadroomSpec
 from wattnap.api.v1alpha1.rules import RuleStatus
@@ -93,6 +93,11 @@ class PoolStatus(Status):
     asleep: int | None = Field(None, description="Nodes in the phase Asleep.")
     changing: int | None = Field(None, description="Nodes that are Draining, Stopping or Waking.")
     failed: int | None = Field(None, description="Nodes in the phase Failed.")
+    without_device: int | None = Field(
+        None,
+        description="Nodes that no PowerDevice names. Observe guesses their watts, and under "
+        "Enforce they stay awake.",
+    )
     candidates: int | None = Field(None, description="How many nodes may be awake now.")
     rules: list[RuleStatus] | None = Field(None, description="The rules in force.")
     rules_without_signal: list[str] | None = Field(
@@ -112,6 +117,7 @@ class PoolStatus(Status):
     co2: BillStatus | None = Field(None, description="The CO2 of the energy.")
     unpriced: list[str] | None = Field(None, description="Why cost or co2 is not counted now.")
     history: History | None = Field(None, description="The last months, for `wattnap report`.")
+    last_day: list[Quarter] | None = Field(None, description="The last day, for `wattnap ui`.")
 
 
 POOL = Kind(

@@ -36,6 +36,7 @@ class Tally:
     """Negative while a boot draws more than idling would."""
     rule_saving_watts: float = 0
     """The part of that which the rules bring."""
+    without_device: int = 0
     would_sleep: int = 0
     would_save_watts: float = 0
     measured: set[bool] = field(default_factory=set)
@@ -58,15 +59,18 @@ def tally(fleet: Fleet, plan: Plan, pool: str) -> Tally:
         view, device = fleet.views.get(name), fleet.device_of(name)
         if view:
             result.phases[view.state.phase] += 1
-        if device is None:
+        result.without_device += device is None
+        if device:
+            profile, (watts, measured) = device.profile, device.draw(cpu_load(view))
+        elif view and fleet.observes(pool):
+            profile, watts, measured = view.profile, view.profile.watts_at(cpu_load(view)), False
+        else:
             continue
-        watts, measured = device.draw(cpu_load(view))
         result.watts += watts
         result.measured.add(measured)
         result.measured_watts += watts if measured else 0
         # Always on, the same work would be done somewhere, and this node would idle.
-        profile = device.profile
-        if device.state.fenced:
+        if device and device.state.fenced:
             result.saving_watts += profile.idle_watts - watts
             if _down_by_rule(fleet.policy[pool], plan.caps.get(pool), device.state):
                 result.rule_saving_watts += profile.idle_watts - watts

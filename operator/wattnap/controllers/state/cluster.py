@@ -16,9 +16,10 @@ from wattnap.controllers.state.node_fit import NodeFit
 from wattnap.controllers.state.pod_blockers import Blockers
 from wattnap.core.energy.rules import Threshold
 from wattnap.core.lifecycle.state_machine import Cordon
+from wattnap.core.metering.guess import guess_profile
 from wattnap.core.model.device import DeviceState, Phase
 from wattnap.core.model.policy import Limits, PoolPolicy
-from wattnap.core.model.profile import ASSUMED_PROFILE
+from wattnap.core.model.profile import ASSUMED_PROFILE, Profile
 from wattnap.core.model.snapshot import NodeView, node_view
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaledown.wake_test import wants_orders
@@ -73,6 +74,10 @@ class Fleet:
             return self.devices[names[0]]
         rivals = [self.devices[name] for name in names]
         return min(rivals, key=lambda device: device.state.phase is Phase.AWAKE, default=None)
+
+    def observes(self, pool: str) -> bool:
+        """Return whether there is such a pool, and it only observes. It needs no PowerDevices."""
+        return pool in self.policy and not self.policy[pool].enforce
 
     def tests(self) -> list[NodeView]:
         """Return the nodes that a wake test has orders for, once their drivers were read anew."""
@@ -196,8 +201,8 @@ class Fleet:
         name = node.metadata.name
         device = self.device_of(name)
         state = device.state if device else _ALWAYS_AWAKE
-        profile = device.profile if device else ASSUMED_PROFILE
         pool = self.inventory.pool_of.get(name, "")
+        profile = device.profile if device else self._profile_without_device(node, pool)
         if device and (device.deleting or len(self.inventory.devices_of[name]) > 1):
             pool = ""
         blocker = self._blocker(node, pool, device)
@@ -231,12 +236,18 @@ class Fleet:
             dra_devices=self.fit.dra_devices(node, state),
         )
 
+    def _profile_without_device(self, node: Node, pool: str) -> Profile:
+        """Guess the watts only where no decision that is carried out rests on them."""
+        if self.policy and not self.observes(pool):
+            return ASSUMED_PROFILE
+        return guess_profile(self.fit.allocatable(node, _ALWAYS_AWAKE), node.metadata.labels)
+
     def _blocker(self, node: Node, pool: str, device: Device | None) -> Why | None:
         name = node.metadata.name
         if name == self._own_node:
             return _RUNS_OPERATOR
         if device is None:
-            return _NO_DEVICE
+            return None if self.observes(pool) else _NO_DEVICE
         if not pool and (name in self.inventory.contested or not device.state.in_test):
             return self.inventory.contested.get(name) or device.problem or _NO_POOL
         set_aside = self._cache.custom[DEVICE.name].aside.why(device.name)

@@ -4,6 +4,7 @@ from wattnap.api.v1alpha1.policy import POLICY, PolicySpec
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.controllers.accounting.bills import FIELDS, books_status
 from wattnap.controllers.accounting.energy import Account, tally
+from wattnap.controllers.accounting.last_day import LastDay
 from wattnap.controllers.accounting.months import Months
 from wattnap.controllers.base import Context, Decision, Inputs
 from wattnap.controllers.metrics.registry import Metrics
@@ -20,7 +21,7 @@ from wattnap.kube.client.rest import Json
 from wattnap.kube.types.objects import Custom
 
 _TOTALS = {"watts", "wattsSource", "energyKwh", "monthKwh", "savedKwh", "wouldSaveKwh"}
-_TOTALS |= {"history", *FIELDS.values()}
+_TOTALS |= {"history", "lastDay", *FIELDS.values()}
 
 
 def _warnings(fleet: Fleet, spec: PolicySpec, pools: list[str]) -> list[str]:
@@ -32,6 +33,10 @@ def _warnings(fleet: Fleet, spec: PolicySpec, pools: list[str]) -> list[str]:
     where = "on the nodes of the pools that use this policy"
     found = review(policy, fleet.blockers.uses(nodes), where)
     return [f"{each.rule} {each.cause}" for each in found]
+
+
+def _resume(pool: Custom, now: float) -> tuple[Account, Months, LastDay]:
+    return Account.resume(pool.status, now), Months(pool.status), LastDay(pool.status)
 
 
 class StatusController:
@@ -49,7 +54,7 @@ class StatusController:
         """Both are by the pool's name."""
         self._cache, self._fleet, self._statuses = context.cache, context.fleet, context.statuses
         self._rules, self._readiness, self._metrics = rules, readiness, metrics
-        self._by_uid: dict[str, tuple[Account, Months]] = {}
+        self._by_uid: dict[str, tuple[Account, Months, LastDay]] = {}
 
     def contribute(self, inputs: Inputs, now: float) -> None:
         """Add each pool's kWh of this month. Before its first report, its status stands in."""
@@ -65,11 +70,9 @@ class StatusController:
         for name, pool in pools.items.items():
             uid = pool.metadata.uid
             with pools.aside.guard(pool, "working out its status"):
-                self.accounts[name], self.months[name] = self._by_uid[uid] = known.get(uid) or (
-                    Account.resume(pool.status, now),
-                    Months(pool.status),
-                )
-                self._report_pool(decision, pool, now)
+                self._by_uid[uid] = known.get(uid) or _resume(pool, now)
+                self.accounts[name], self.months[name], day = self._by_uid[uid]
+                self._report_pool(decision, pool, day, now)
                 self._readiness.reported.add(name)
         for policy in policies.items.values():
             with policies.aside.guard(policy, "working out its status"):
@@ -77,13 +80,15 @@ class StatusController:
         self._metrics.governed = self._rules.status
         self._metrics.latest = (self._fleet, decision.plan, self.accounts)
 
-    def _report_pool(self, decision: Decision, pool: Custom, now: float) -> None:
+    def _report_pool(self, decision: Decision, pool: Custom, day: LastDay, now: float) -> None:
         fleet, name = self._fleet, pool.metadata.name
         account, zone = self.accounts[name], fleet.inventory.pools[name].time_zone
         with self.months[name].counting(account):
             account.advance(tally(fleet, decision.plan, name), now, zone)
         account.follow(fleet.policy[name].tariffs, decision.snapshot.signals)
         status = self._pool_status(fleet, name) | self._rules.status.get(name, {})
+        day.follow(account)
+        status["lastDay"] = day.quarters or None
         problem = self._readiness.problem(name, now)
         self._statuses.offer(decision.tasks, POOL, pool, status, problem, now, _TOTALS)
 
@@ -108,6 +113,7 @@ class StatusController:
             "asleep": phases[Phase.ASLEEP],
             "changing": phases[Phase.DRAINING] + phases[Phase.STOPPING] + phases[Phase.WAKING],
             "failed": phases[Phase.FAILED],
+            "withoutDevice": now.without_device or None,
             "watts": round(now.watts, 1),
             "wattsSource": watts_source(now.measured),
             "energyKwh": round(account.joules / JOULES_PER_KWH, 6),
