@@ -3,6 +3,7 @@ needs none of Wattnap's CRDs."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -43,6 +44,13 @@ class ClusterScan:
     fleet: Fleet
     unchecked: list[str] = field(default_factory=list)
     """What the user may not read."""
+
+    async def refresh(self) -> None:
+        """Catch up with the cache."""
+        for cached in ("closed_budgets", "holders"):
+            vars(self).pop(cached, None)
+        async with asyncio.TaskGroup() as tasks:
+            self.fleet.refresh(tasks, time.time())
 
     @cached_property
     def closed_budgets(self) -> dict[str, DisruptionBudget]:
@@ -142,12 +150,17 @@ def stored_problem(status: Json) -> Why | None:
     return Why(reason, ready["message"]) if reason and ready["status"] == "False" else None
 
 
+def passive_scan(client: Client, on_change: Callable[[], None]) -> ClusterScan:
+    """Return a scan that is still empty. The caller reads its cache once, or runs it."""
+    cache = Cache(client, on_change)
+    access = Access(Secrets(client, ""), AllowedHosts(()), 0, client, observe_only=True)
+    return ClusterScan(client, cache, Fleet(cache, access, "", on_change))
+
+
 async def scan_cluster(client: Client) -> ClusterScan:
     """Read the cluster once, and build the operator's view of it."""
-    cache = Cache(client, lambda: None)
-    access = Access(Secrets(client, ""), AllowedHosts(()), 0, client, observe_only=True)
-    fleet = Fleet(cache, access, "", lambda: None)
-    await cache.read_once()
-    async with asyncio.TaskGroup() as tasks:
-        fleet.refresh(tasks, time.time())
-    return ClusterScan(client, cache, fleet, list(cache.forbidden))
+    scan = passive_scan(client, lambda: None)
+    await scan.cache.read_once()
+    await scan.refresh()
+    scan.unchecked += scan.cache.forbidden
+    return scan

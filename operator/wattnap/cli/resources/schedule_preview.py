@@ -7,18 +7,15 @@ from zoneinfo import ZoneInfo
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from wattnap.api.v1alpha1.schedule import ScheduleSpec, to_signal
+from wattnap.api.v1alpha1.schedule import ScheduleSpec
 from wattnap.cli.output import table
 from wattnap.cli.resources.schedule_inputs import PreviewInputs, Subject
-from wattnap.controllers.schedules.feed import Feed
+from wattnap.controllers.schedules.feed import signal_over
 from wattnap.core.energy.rules import Budget, Rules, Threshold
 from wattnap.core.energy.signal import Signal
-from wattnap.core.explain.rule_preview import PreviewPeriod, held, periods
+from wattnap.core.explain.rule_preview import PreviewPeriod, periods
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.kube.client.rest import Json
-
-# Enough for the lead-in, the look-ahead and a percentile's whole day.
-_MARGIN_SECONDS = 3 * 86400
 
 Span = tuple[float, float]
 
@@ -32,7 +29,7 @@ def usual_zone(sources: PreviewInputs) -> str:
 
 def preview(sources: PreviewInputs, span: Span, now: float, time_zone: str) -> Json:
     """Work out the values, the rules in force and their caps over a span of time."""
-    signals = {name: _signal(*each, span, now) for name, each in sources.schedules.items()}
+    signals = {name: signal_over(*each, span, now) for name, each in sources.schedules.items()}
     notes = list(sources.notes)
     for name, (spec, _) in sources.schedules.items():
         notes += _about_schedule(name, spec, signals[name])
@@ -43,12 +40,6 @@ def preview(sources: PreviewInputs, span: Span, now: float, time_zone: str) -> J
         head = {"pool": None, "policy": None, "nodes": None}
         parts.append(head | {"schedules": _described(rest), "periods": found})
     return {"timeZone": time_zone, "previews": parts, "notes": list(dict.fromkeys(notes))}
-
-
-def _signal(spec: ScheduleSpec, status: Json, span: Span, now: float) -> Signal:
-    if spec.series or spec.weekly:
-        return to_signal(spec, span[0] - _MARGIN_SECONDS, span[1] + _MARGIN_SECONDS)
-    return held(Feed(spec, status).signal(now), now)
 
 
 def _about_schedule(name: str, spec: ScheduleSpec, signal: Signal) -> Iterator[str]:

@@ -1,24 +1,11 @@
 """`wattnap doctor`: finds what would keep nodes awake, and what their sleep would disturb."""
 
-import json
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from wattnap.cli.cluster import on_cluster
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit
-from wattnap.core.model.blocker import Blocker
-from wattnap.core.reasons import Reason
 from wattnap.kube.client.rest import Client, Json
 
-if TYPE_CHECKING:
-    from wattnap.admin.owner_remedies import Owner
-
-_LOSSES = {
-    Reason.NO_CONTROLLER: "If the pod is evicted, it may not be started again.",
-    Reason.RUNNING_JOB: "An eviction loses the pod's work, and counts as a failure of the Job.",
-    Reason.LOCAL_DATA: "An eviction loses the data that the pod keeps on its node.",
-    Reason.TOLERATES_CORDON: "Narrow its tolerations, or an eviction may not empty the node.",
-}
 _NAMED = 5
 
 
@@ -36,17 +23,15 @@ async def examine(client: Client) -> Json:
     """Scan the cluster, and return its blockers with their costs, and the risks of sleeping."""
     from wattnap.admin.checks import CHECKS, find_risks
     from wattnap.admin.cluster_scan import scan_cluster
-    from wattnap.admin.owner_remedies import by_owner
+    from wattnap.admin.diagnosis import Diagnosis
     from wattnap.core.explain.blocker_cost import blocker_costs
 
     scan = await scan_cluster(client)
     views, findings = scan.fleet.views, scan.all_findings()
-    blockers = {name: [each.blocker.why for each in found] for name, found in findings.items()}
     scope = sorted(view.name for view in scan.in_scope)
+    diagnosis = Diagnosis(scan, {name: findings[name] for name in scope if name in findings})
+    blockers = {name: [each.blocker.why for each in found] for name, found in findings.items()}
     verdicts = blocker_costs(views.values(), blockers, scan.fleet.policy, scope)
-    owners = by_owner(scan, {name: findings[name] for name in scope if name in findings})
-    owner_of = {(node, each.blocker.why): o for o in owners for node, each in o.findings}
-    shares = {name: v.kwh_per_day / (len(findings[name]) or 1) for name, v in verdicts.items()}
     nodes: list[Json] = []
     for name in scope:
         verdict = verdicts.get(name)
@@ -59,13 +44,7 @@ async def examine(client: Client) -> Json:
                 "neededAnyway": verdict.needed.message if verdict and verdict.needed else None,
                 "kwhPerDay": round(kwh, 3),
                 "wattsAssumed": not views[name].profile.trusted,
-                "blockers": [
-                    {"reason": each.blocker.why.reason.value, "message": each.blocker.why.message}
-                    | {"owner": owner.name, "fix": _fix(owner, each.blocker)}
-                    | {"kwhPerDay": round(shares[name], 3)}
-                    for each in findings.get(name, ())
-                    for owner in [owner_of[name, each.blocker.why]]
-                ],
+                "blockers": diagnosis.node_json(name, verdicts),
             }
         )
     disturbed = [
@@ -78,51 +57,15 @@ async def examine(client: Client) -> Json:
         "freeKwhPerDay": round(sum(n["kwhPerDay"] for n in nodes if not n["blockers"]), 3),
         "blockedKwhPerDay": round(sum(n["kwhPerDay"] for n in nodes if n["blockers"]), 3),
         "nodes": nodes,
-        "owners": sorted(
-            (_owner_json(owner, shares) for owner in owners),
-            key=lambda each: (-each["kwhPerDay"], each["owner"]),
-        ),
+        "owners": diagnosis.owners_json(verdicts),
         "disturbed": disturbed,
         "unchecked": scan.unchecked,
     }
 
 
-def _owner_json(owner: "Owner", shares: dict[str, float]) -> Json:
-    blockers = [each.blocker for _, each in owner.findings]
-    fixes = dict.fromkeys(filter(None, (_fix(owner, blocker) for blocker in blockers)))
-    return {
-        "owner": owner.name,
-        "policy": owner.policy or None,
-        "nodes": sorted({node for node, _ in owner.findings}),
-        "kwhPerDay": round(sum(shares[node] for node, _ in owner.findings), 3),
-        "blockers": [
-            {"node": node, "reason": why.reason.value, "message": why.message}
-            for node, why in ((node, each.blocker.why) for node, each in owner.findings)
-        ],
-        "fix": " ".join(fixes) or None,
-        "setting": {"drain": {"preset": "Standard"}} if owner.remedy.standard else None,
-        "rule": owner.remedy.rule,
-    }
-
-
-def _fix(owner: "Owner", blocker: Blocker) -> str | None:
-    remedy = owner.remedy
-    if remedy.obstacle:
-        # No change to the policy helps if another blocker lies behind one that can be waived.
-        cause = remedy.obstacle if blocker.waivable else blocker
-        advice = cause.fix or cause.why.reason.remedy
-        return advice if cause is blocker else f"Also, {cause.why.message}. {advice}"
-    changes = ["set drain.preset: Standard"] if remedy.standard else []
-    if remedy.rule:
-        changes.append(f"put this first in drain.pods: {json.dumps(remedy.rule)}")
-    policy = f"the EnergyPolicy {owner.policy}" if owner.policy else "the pool's EnergyPolicy"
-    loss = _LOSSES.get(blocker.why.reason)
-    change = f"{policy}, {', and '.join(changes)}"
-    return f"{loss} To accept that, in {change}" if loss else f"In {change}"
-
-
-def _owner_lines(owner: Json) -> list[str]:
-    cost = f"{owner['kwhPerDay']:.2f} kWh a day" if owner["kwhPerDay"] else "no cost at this load"
+def owner_lines(owner: Json, cost: str) -> list[str]:
+    """Describe one owner's blockers, with their fix and, if they have any, this cost."""
+    cost = cost if owner["kwhPerDay"] else "no cost at this load"
     lines = [f"{owner['owner']} blocks {_some(owner['nodes'])}: {cost}"]
     by_reason = defaultdict(list)
     for each in owner["blockers"]:
@@ -178,9 +121,9 @@ def _render(result: Json) -> str:
         lines.append(f"Blockers cost {result['blockedKwhPerDay']:.1f} kWh a day.")
     lines.append("Energy is modelled, for a day at the present load.")
     if assumed := sum(n["wattsAssumed"] for n in nodes):
-        lines.append(f"A two-socket server's watts are assumed for {assumed} of the nodes.")
+        lines.append(f"Watts are assumed for {assumed} of the nodes, which have no PowerProfile.")
     for owner in result["owners"]:
-        lines += ["", *_owner_lines(owner)]
+        lines += ["", *owner_lines(owner, f"{owner['kwhPerDay']:.2f} kWh a day")]
     if result["disturbed"]:
         lines += ["", "Sleeping nodes would disturb", *hazard_lines(result["disturbed"])]
     else:

@@ -18,6 +18,7 @@ from wattnap.api.v1alpha1.series import EARLIEST, pieces_of, runs_of
 from wattnap.controllers.schedules.sources import Batch, Postponed
 from wattnap.core.energy.extrapolation import HISTORY_DAYS
 from wattnap.core.energy.signal import Piece, Signal, SignalKind
+from wattnap.core.explain.rule_preview import held
 from wattnap.core.reasons import Reason, Why
 from wattnap.kube.client.rest import Json
 from wattnap.signals.assemble import overlay
@@ -28,6 +29,8 @@ _DAY = 86400
 _PAST_SECONDS = HISTORY_DAYS * _DAY
 _KEPT_AHEAD_SECONDS = 15 * _DAY
 _WEEKLY_AHEAD_SECONDS = 63 * _DAY
+# Enough for the lead-in, the look-ahead and a percentile's whole day.
+_MARGIN_SECONDS = 3 * _DAY
 _MAX_KEPT = 2000
 _MAX_NOTES = 10
 _LARGEST_VALUE = 1e18
@@ -188,3 +191,10 @@ def _digest(spec: ScheduleSpec) -> str:
     exclude = dict.fromkeys(("config_map", "http", "prometheus"), _HOW)
     text = spec.model_dump_json(exclude=exclude, exclude_defaults=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def signal_over(spec: ScheduleSpec, status: Json, span: tuple[float, float], now: float) -> Signal:
+    """Return a schedule's values around a span, from its spec or from what its status keeps."""
+    if spec.series or spec.weekly:
+        return to_signal(spec, span[0] - _MARGIN_SECONDS, span[1] + _MARGIN_SECONDS)
+    return held(Feed(spec, status).signal(now), now)
