@@ -31,3 +31,8 @@ def render_page(package: str, template: str, /, **values: object) -> str:
         keep_trailing_newline=True,
     )
     return environment.get_template(template).render(values)
+
+
+def amount(value: float) -> str:
+    """Write an estimated figure to three significant digits, without an exponent."""
+    return f"{float(f'{value:.3g}'):z,.{0 if abs(value) >= 10 or not value else 2}f}"

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from statistics import fmean
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from wattnap.core.energy.rates import HOURS_PER_YEAR, Rates
 from wattnap.core.model.policy import Policy
+from wattnap.html_page import amount
 from wattnap_sim.replay.engine import Baseline, Outcome, Watcher, baseline, replay
 from wattnap_sim.replay.gains import Gain, caveats, gain_tables, gains
 from wattnap_sim.replay.policies import Candidate
@@ -20,6 +22,8 @@ Progress = Callable[[str, float], object]
 
 HEADINGS = ("Policy", "Energy kWh", "Saved", "Added wait s", "p95 s", "Wakes", "Pre-wakes")
 _DAY_SECONDS = 86400
+_ALMOST = 0.05
+"""The share of the saving that a recommendation gives up to spare the machines boots."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,48 @@ class Comparison:
     baseline: Baseline
     entries: Sequence[PolicyResult]
     max_wait_seconds: float
+    rates: Rates = field(default_factory=Rates)
 
     @property
-    def best(self) -> PolicyResult:
+    def thriftiest(self) -> PolicyResult:
         """The entry with the least energy within the accepted wait, or else with the least wait."""
         return min(
             self.entries,
             key=lambda e: (max(e.added_wait_seconds, self.max_wait_seconds), e.outcome.energy_kwh),
         )
+
+    @property
+    def best(self) -> PolicyResult:
+        """Of the entries that save almost as much as the thriftiest, that with the fewest wakes."""
+        first = self.thriftiest
+        enough = first.saved_percent - abs(first.saved_percent) * _ALMOST
+        close = [
+            e
+            for e in self.entries
+            if e.added_wait_seconds <= self.max_wait_seconds and e.saved_percent >= enough
+        ]
+        return min(close or [first], key=lambda e: (e.outcome.wakes, e.outcome.energy_kwh))
+
+    def per_year(self, entry: PolicyResult) -> dict[str, float]:
+        """Return what the entry would save if the whole year were like the replayed span."""
+        saved_kwh = self.baseline.always_on.energy_kwh - entry.outcome.energy_kwh
+        kwh = saved_kwh * HOURS_PER_YEAR / 24 / self.days
+        return {"kwh": kwh, "money": self.rates.money(kwh), "co2Kg": self.rates.co2_kg(kwh)}
+
+    @property
+    def yearly(self) -> list[str]:
+        """The recommended policy's yearly energy, money and CO2, each with its unit."""
+        units = "kWh", self.rates.currency, "kg CO2"
+        saved = self.per_year(self.best).values()
+        return [f"{amount(each)} {unit}" for each, unit in zip(saved, units, strict=True)]
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What the yearly figures rest on, besides the notes."""
+        return [
+            "The machines are simulated, and the whole year is taken to be like the replayed span.",
+            self.rates.assumption,
+        ]
 
     @property
     def days(self) -> float:
@@ -72,7 +110,13 @@ class Comparison:
             return (
                 f"No policy adds under {limit} to the mean wait; {best.candidate.name} is closest."
             )
-        return f"Of those that add at most {limit} of wait, {best.candidate.name} saves the most."
+        first, among = self.thriftiest, f"Of those that add at most {limit} of wait"
+        if best is first:
+            return f"{among}, {best.candidate.name} saves the most."
+        return (
+            f"{among}, {best.candidate.name} saves almost as much as {first.candidate.name}, with "
+            f"{best.outcome.wakes:,} wakes instead of {first.outcome.wakes:,}."
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -149,6 +193,7 @@ class Comparison:
             "ideal": {"energyKwh": _tidy(self.baseline.ideal_kwh)},
             "policies": [self._entry_json(entry) for entry in self.entries],
             "recommended": self.best.candidate.name,
+            "currency": self.rates.currency,
             "notes": self._cautions(),
         }
 
@@ -159,6 +204,7 @@ class Comparison:
             "name": entry.candidate.name,
             "energyKwh": _tidy(outcome.energy_kwh),
             "savedPercent": _tidy(entry.saved_percent),
+            "savedPerYear": {key: _tidy(each) for key, each in self.per_year(entry).items()},
             "wasteKwh": _tidy(outcome.energy_kwh - self.baseline.ideal_kwh),
             "addedWaitSeconds": _tidy(entry.added_wait_seconds),
             "addedWaitP95Seconds": _tidy(entry.added_wait_p95_seconds),

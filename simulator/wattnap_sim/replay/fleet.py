@@ -60,13 +60,11 @@ def machines_for(
 
 
 def _uniform(trace: Trace, size: Size) -> Sequence[Machine]:
-    nodes, cpus = size.nodes, size.cpus
+    nodes = size.nodes
+    cpus: float | None = size.cpus
     if trace.cpus:
         if not (nodes or cpus):
-            # Where nodes differ in size, each processor has to stand for a node.
-            nodes = trace.nodes if trace.nodes and trace.cpus % trace.nodes == 0 else trace.cpus
-            if nodes != trace.nodes:
-                trace.notes.append("The header gives no even size of node, so each CPU is one.")
+            nodes, cpus = _from_header(trace, trace.cpus)
         cpus = cpus or math.ceil(trace.cpus / (nodes or 1))
         nodes = nodes or math.ceil(trace.cpus / cpus)
     nodes = nodes or trace.nodes
@@ -87,6 +85,22 @@ def _uniform(trace: Trace, size: Size) -> Sequence[Machine]:
             f"{trace.name}: {nodes:,} nodes are more than {MAX_NODES:,}; pass --nodes"
         )
     return uniform_machines(nodes, cpus, memory_bytes=size.memory_bytes, gpus=size.gpus)
+
+
+def _from_header(trace: Trace, total: int) -> tuple[int, float]:
+    if not trace.nodes or trace.nodes > total:
+        raise BadInputError(
+            f"{trace.name} has {total:,} CPUs, but its header does not say on how many nodes; "
+            "pass --nodes or --cpus-per-node"
+        )
+    cpus = math.ceil(1000 * total / trace.nodes) / 1000
+    if total % trace.nodes:
+        trace.notes.append(
+            f"How large is a node? The header's {total:,} CPUs do not divide by its "
+            f"{trace.nodes:,} nodes, so each was given {cpus:.2f}. If you know, pass --nodes and "
+            "--cpus-per-node, or --node-list."
+        )
+    return trace.nodes, cpus
 
 
 def _peak_cpus(trace: Trace) -> float:

@@ -8,12 +8,13 @@ from pathlib import Path
 import yaml
 from msgspec.structs import replace
 
+from wattnap.api.base.fields import duration_text
 from wattnap.api.base.model import API_VERSION
 from wattnap.api.convert import to_pool_policy
 from wattnap.api.v1alpha1.policy import PolicySpec
 from wattnap.api.v1alpha1.pool import PoolSpec
 from wattnap.api.v1alpha1.workload import WorkloadSpec
-from wattnap.core.model.policy import Policy
+from wattnap.core.model.policy import Policy, Strategy
 from wattnap.errors import BadInputError
 from wattnap.manifests.load import Resource, read_manifests
 from wattnap.manifests.problems import suggestion
@@ -35,6 +36,24 @@ class Candidate:
     policy: Policy
     manifest: str
     """The YAML to apply."""
+
+    @property
+    def description(self) -> str:
+        """What the policy does, for a reader who does not know the strategies."""
+        policy = next(iter(self.policy.values()))
+        sleep = policy.sleep
+        idle = "for as long as a shutdown and a boot take to pay for themselves"
+        if sleep.idle_seconds is not None:
+            idle = f"for {duration_text(sleep.idle_seconds)}"
+        text = {
+            Strategy.NEVER: "keeps idle nodes on.",
+            Strategy.TIMEOUT: f"powers a node off once it has been idle {idle}.",
+            Strategy.WDPM: "learns the daily curve of demand, and keeps nodes ready by it.",
+            Strategy.ADAPTIVE: "forecasts work, and keeps enough nodes ready that a job waits "
+            f"about {sleep.target_wait_seconds:g} s longer.",
+        }[sleep.strategy]
+        spares = f" Idle nodes that always stay on: {sleep.spare_nodes}." * bool(sleep.spare_nodes)
+        return text + spares + " Its rules cap the nodes that are on." * bool(policy.rules)
 
 
 def read_resources(paths: Sequence[Path]) -> list[Resource]:

@@ -158,6 +158,7 @@ def test_osc_agrees_with_an_independent_replay():
         SHARED / "data/swf/OSC-Clust-2000-3.1-cln.swf.gz",
         *("-f", SHARED / "examples/r610.yaml", "-f", SHARED / "examples/strategies.yaml"),
         *("--whole-nodes", "--policy", "ten-minutes", "--train", "30d", "--run", "90d"),
+        *("--cpus-per-node", 1),
     )
     (policy,) = result["policies"]
     assert (result["jobs"], result["nodes"]) == (4671, 178)
@@ -165,3 +166,39 @@ def test_osc_agrees_with_an_independent_replay():
     assert result["ideal"]["energyKwh"] == pytest.approx(10099.9, rel=1e-3)
     assert policy["energyKwh"] == pytest.approx(10237.7, rel=5e-3)
     assert [policy["addedWaitSeconds"], policy["wakes"]] == pytest.approx([73.3, 6419], rel=0.15)
+
+
+def swf(header):
+    rows = (f"{n} {n * 5000} 0 100 {n}" + " -1" * 13 for n in (1, 4, 10))
+    return "\n".join([header, *rows])
+
+
+def test_cpus_that_do_not_divide_by_the_nodes_are_shared_among_them(save):
+    log = save("log.swf", swf("; MaxNodes: 3\n; MaxProcs: 10"))
+    result = simulate(log, "--policy", "break-even")
+    assert (result["nodes"], result["jobs"]) == (3, 3)
+    assert "each was given 3.33. If you know, pass --nodes" in result["notes"][0]
+
+
+def test_a_header_without_nodes_is_asked_about(save):
+    with pytest.raises(BadInputError, match="pass --nodes or --cpus-per-node"):
+        simulate(save("log.swf", swf("; MaxProcs: 10")))
+
+
+def test_a_small_saving_is_given_up_for_fewer_wakes(save):
+    pairs = (day * 86400 + gap for day in range(5) for gap in (0, 1000))
+    log = save("log.csv", "submit,duration,cpus\n" + "".join(f"{at},100,8\n" for at in pairs))
+    names = "--policy", "break-even", "--policy", "timeout-30m"
+    result = simulate(log, *SIZE, *names, "--max-wait", "1h", "--price", 2)
+    eager, patient = result["policies"]
+    assert eager["energyKwh"] < patient["energyKwh"] and eager["wakes"] > patient["wakes"]
+    assert result["recommended"] == "timeout-30m"
+    kwh = (
+        (result["alwaysOn"]["energyKwh"] - patient["energyKwh"])
+        * 8766
+        * 3600
+        / result["runSeconds"]
+    )
+    assert patient["savedPerYear"] == pytest.approx(
+        {"kwh": kwh, "money": 2 * kwh, "co2Kg": 0.4 * kwh}
+    )

@@ -1,6 +1,7 @@
 """`wattnap simulate`: replays a job log under each policy, and compares them."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
@@ -9,6 +10,8 @@ import typer
 
 from wattnap.cli.html_report import check_report, write_report
 from wattnap.cli.output import Output, OutputOption, duration, emit, stderr
+from wattnap.cli.rates import CarbonOption, CurrencyOption, PriceOption, rates
+from wattnap.core.energy.rates import Rates
 from wattnap.errors import BadInputError
 
 
@@ -72,6 +75,9 @@ def command(
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
     ] = None,
     output: OutputOption = Output.TEXT,
+    price: PriceOption = Rates.price,
+    currency: CurrencyOption = Rates.currency,
+    carbon: CarbonOption = Rates.grams,
 ) -> None:
     """Replay a job log through the operator's own decisions, and compare policies."""
     from wattnap_sim.replay import comparison, fleet, policies, scenario
@@ -93,6 +99,7 @@ def command(
     )
     size = fleet.Size(nodes, cpus_per_node, _memory_bytes(memory_per_node), gpus_per_node)
     max_wait_seconds = duration("--max-wait", max_wait)
+    priced = rates(price, currency, carbon)
     if time_zone and time_zone not in available_timezones():
         raise BadInputError(f"--time-zone: {time_zone!r} is not a zone such as Europe/Paris")
     if node_list and not trace:
@@ -109,6 +116,7 @@ def command(
     candidates = [policies.candidate(each, resources, prepared) for each in chosen]
     with terminal.showing_progress(stderr, [each.name for each in candidates]) as progress:
         result = comparison.compare(prepared, candidates, max_wait_seconds, progress)
+    result = replace(result, rates=priced)
     emit(output, result.as_json(), lambda: terminal.render(result))
     if report:
         write_report(report, report_html(result))

@@ -10,7 +10,7 @@ Ticks = Sequence[tuple[float, str]]
 _Box = tuple[float, float, float]
 """The left, the right and the baseline of a label."""
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 18, 14, 28
+_LEFT, _RIGHT, _TOP, _BOTTOM = 72, 18, 14, 28
 _LETTER_PIXELS = 7
 _LINE_PIXELS = 12
 
@@ -52,6 +52,15 @@ class Chart:
         for value, label in x:
             self.text(self.x(value), self.height - 8, label, "tick", "middle")
 
+    def name_axes(self, x: str, y: str) -> None:
+        """Add a title to each axis, and room for it below the chart."""
+        middle = (_TOP + self.height - _BOTTOM) / 2
+        turned = {"class": "label", "text-anchor": "middle"}
+        turned["transform"] = f"translate(11 {middle:.0f}) rotate(-90)"
+        self.elements.append(SvgElement("text", turned, y))
+        self.height += _LINE_PIXELS + 6
+        self.text((_LEFT + self.width - _RIGHT) / 2, self.height - 6, x, "label", "middle")
+
     def shape(self, tag: str, style: str, **attributes: str) -> None:
         """Add an element with the CSS class `style`."""
         self.elements.append(SvgElement(tag, {"class": style, **attributes}))
@@ -71,6 +80,7 @@ def over_time(
 ) -> Chart:
     """Draw filled curves of evenly spaced values, keyed by CSS class, the hindmost first."""
     plot = Chart(title, (1000, 170), span, ticks, round_ticks(0, top, 6))
+    plot.name_axes("Time", title)
     floor, width = f"{plot.y(0):.1f}", plot.width - _LEFT - _RIGHT
     for style, values in series.items():
         step = width / (len(values) - 1)
@@ -86,6 +96,7 @@ def trade_off(title: str, points: Sequence[ChartPoint], ideal: float) -> Chart:
     x_ticks, margin = round_ticks(min(0, *xs), max(1, *xs), 7), (max(ys) - min(ys)) / 20
     y_ticks = round_ticks(min(ys) - margin, max(ys) + margin, 8)
     plot = Chart(title, (560, 340), (x_ticks[0][0], x_ticks[-1][0]), x_ticks, y_ticks)
+    plot.name_axes("Added to a job's mean wait, s", "Energy, kWh")
     plot.rule(ideal, "ideal")
     plot.text(_LEFT + 4, plot.y(ideal) + 14, "ideal, with hindsight", "tick")
 

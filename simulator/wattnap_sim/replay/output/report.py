@@ -38,8 +38,7 @@ class _Tab:
 
 def report_html(comparison: Comparison) -> str:
     """Render the comparison as the page of `wattnap simulate --report`."""
-    best, always_on = comparison.best, comparison.baseline.always_on
-    saved_kwh = always_on.energy_kwh - best.outcome.energy_kwh
+    best = comparison.best
     node_days = comparison.days * len(comparison.scenario.machines)
     points = [
         ChartPoint(
@@ -50,9 +49,8 @@ def report_html(comparison: Comparison) -> str:
         )
         for e in comparison.entries
     ]
-    saved = f"{saved_kwh:,.0f} kWh" if abs(saved_kwh) >= 100 else f"{saved_kwh:.3g} kWh"
     totals = [
-        (saved, "saved against always on"),
+        *((figure, "less in a year") for figure in comparison.yearly),
         (f"{best.added_wait_seconds:z,.0f} s", "added to the mean wait"),
         (f"{best.outcome.wakes / node_days:,.1f}", "wakes for each node and day"),
         *_gain_figures(best),
@@ -73,7 +71,8 @@ def report_html(comparison: Comparison) -> str:
         tabs=_tabs(comparison),
         verdict=comparison.verdict,
         manifest=best.candidate.manifest,
-        notes=comparison.notes,
+        assumptions=[*comparison.notes, *comparison.assumptions],
+        policies=[f"{e.candidate.name}: {e.candidate.description}" for e in comparison.entries],
     )
 
 
@@ -83,7 +82,11 @@ def _gain_figures(best: PolicyResult) -> Iterator[tuple[str, str]]:
             saved = gain.always_on - gain.total
             amount = f"{saved:z,.{0 if abs(saved) >= 100 else 2}f} {gain.unit}"
             what = "less CO2" if gain.measure == "co2" else "less on the bill"
-            yield amount, what + (", where it is known" if gain.unpriced_kwh else "")
+            yield (
+                amount,
+                f"{what} in the span, by {gain.schedule}"
+                + (", where it is known" if gain.unpriced_kwh else ""),
+            )
 
 
 def _tabs(comparison: Comparison) -> Iterator[_Tab]:
@@ -103,7 +106,7 @@ def _tabs(comparison: Comparison) -> Iterator[_Tab]:
         yield _Tab(
             entry.candidate.name,
             entry is comparison.best,
-            over_time("Power", span, ticks, max(*always_on, *power["power"]), power),
+            over_time("Power, kW", span, ticks, max(*always_on, *power["power"]), power),
             over_time("Nodes awake", span, ticks, len(comparison.scenario.machines), nodes),
         )
 

@@ -53,5 +53,6 @@ def render(comparison: Comparison) -> RenderableType:
             for title, rows in comparison.gain_tables().items()
         ),
         Text(comparison.verdict),
-        *(Text(note, style="dim") for note in comparison.notes),
+        Text(f"In a year, that is about {', '.join(comparison.yearly)}."),
+        *(Text(note, style="dim") for note in (*comparison.notes, *comparison.assumptions)),
     )
