@@ -76,7 +76,8 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
-                    description: 'For WDPM: its WorkloadModel. Without one, that kind''s defaults apply.'
+                    description: 'For WDPM: its WorkloadModel. Without one, that kind''s defaults apply.
+                      Adaptive takes only a seed from it.'
                   idleTimeout:
                     maxLength: 32
                     pattern: ^(0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
@@ -111,8 +112,8 @@ spec:
                   message: has a meaning only with the strategy Adaptive
                   rule: self.strategy == 'Adaptive' || !has(self.targetWait)
                 - fieldPath: .model
-                  message: has a meaning only with the strategy WDPM
-                  rule: self.strategy == 'WDPM' || !has(self.model)
+                  message: has a meaning only with the strategy WDPM or Adaptive
+                  rule: self.strategy == 'WDPM' || self.strategy == 'Adaptive' || !has(self.model)
                 - fieldPath: .idleTimeout
                   message: has no meaning with the strategy Never
                   rule: self.strategy != 'Never' || !has(self.idleTimeout)

@@ -40,7 +40,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Says how the strategy WDPM learns a pool's daily demand.
+        description: Says how WDPM learns a pool's daily demand, and carries seeds for WDPM and Adaptive.
         required:
         - spec
         properties:

@@ -150,6 +150,13 @@ def test_a_seed_for_what_is_not_there_is_refused_by_name(seeded):
     assert "there is no PowerPool 'sedded'" in result.stderr
 
 
+def test_adaptive_starts_warm_from_a_seed(seeded):
+    cluster, trace, _ = seeded
+    cluster.edit("energypolicies", "seeded", sleep={"strategy": "Adaptive"})
+    cluster.wattnap_json("model", "seed", "daily", trace, "--pool", "seeded")
+    eventually(lambda: forecast(cluster).get("jobsSeen"), 14 * 24)
+
+
 def taught_by_replay(profile, target_seconds):
     """Replay rare jobs that each queue for about a boot. Returns what Adaptive learned."""
     trace, dice, boot, at = Trace("rare", "generated"), random.Random(1), profile.boot_seconds, 0

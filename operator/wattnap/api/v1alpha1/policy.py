@@ -17,12 +17,13 @@ DEFAULT_CYCLES_PER_DAY = 24
 STANDARD_EXPENDABLE_BELOW = -10
 
 
-def _only_for(field: str, strategy: str) -> Check:
+def _only_for(field: str, *strategies: str) -> Check:
+    tests = (f"self.strategy == '{each}'" for each in strategies)
     return Check(
         field,
-        f"has a meaning only with the strategy {strategy}",
-        f"self.strategy == '{strategy}' || !has(self.{field})",
-        lambda self: self["strategy"] == strategy or self[field] is None,
+        f"has a meaning only with the strategy {' or '.join(strategies)}",
+        f"{' || '.join(tests)} || !has(self.{field})",
+        lambda self: self["strategy"] in strategies or self[field] is None,
     )
 
 
@@ -41,7 +42,9 @@ class SleepSpec(Model):
         f"By default {DEFAULT_TARGET_WAIT}.",
     )
     model: Name | None = Field(
-        None, description="For WDPM: its WorkloadModel. Without one, that kind's defaults apply."
+        None,
+        description="For WDPM: its WorkloadModel. Without one, that kind's defaults apply. "
+        "Adaptive takes only a seed from it.",
     )
     idle_timeout: Duration | None = Field(
         None,
@@ -67,7 +70,7 @@ class SleepSpec(Model):
     checks = (
         is_positive("targetWait"),
         _only_for("targetWait", "Adaptive"),
-        _only_for("model", "WDPM"),
+        _only_for("model", "WDPM", "Adaptive"),
         Check(
             "idleTimeout",
             "has no meaning with the strategy Never",

@@ -96,7 +96,7 @@ class WorkloadStatus(Status):
 WORKLOAD = Kind(
     "WorkloadModel",
     "workloadmodels",
-    "Says how the strategy WDPM learns a pool's daily demand.",
+    "Says how WDPM learns a pool's daily demand, and carries seeds for WDPM and Adaptive.",
     WorkloadSpec,
     WorkloadStatus,
     (

@@ -11,6 +11,7 @@ import typer
 
 from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit, stderr
 from wattnap.errors import BadInputError
+from wattnap.kube.client.rest import Json
 
 if TYPE_CHECKING:
     from wattnap.api.base.model import Kind
@@ -40,7 +41,7 @@ def seed(
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,
 ) -> None:
-    """Replace what WDPM has learned of a pool by the demand in a trace."""
+    """Replace what a pool's WDPM or Adaptive has learned by the demand in a trace."""
     from wattnap.api.base.status import timestamp
     from wattnap.api.convert import to_pool_policy
     from wattnap.api.v1alpha1.policy import POLICY, PolicySpec, SleepSpec
@@ -54,18 +55,19 @@ def seed(
     if time_zone and time_zone not in available_timezones():
         raise BadInputError(f"--time-zone: {time_zone!r} is not a zone such as Europe/Paris")
 
-    async def look(client: "Client") -> tuple[WorkloadSpec, PoolSpec, list["Machine"], bool]:
+    async def look(client: "Client") -> tuple[WorkloadSpec, PoolSpec, list["Machine"], Json]:
         model = WorkloadSpec.model_validate((await _named(client, WORKLOAD, name)).spec)
         spec = PoolSpec.model_validate((await _named(client, POOL, pool)).spec)
         policies = (p for p in await resources(client, POLICY) if p.metadata.name == spec.policy)
-        used = any(policy.spec.get("sleep", {}).get("model") == name for policy in policies)
-        return model, spec, await _machines(client, pool, spec), used
+        sleep: Json = next((policy.spec.get("sleep", {}) for policy in policies), {})
+        return model, spec, await _machines(client, pool, spec), sleep
 
-    model, spec, machines, used = on_cluster(kubeconfig, context, look)
+    model, spec, machines, sleep = on_cluster(kubeconfig, context, look)
     log = read_trace(TraceFile(trace, time_zone or spec.time_zone, day_first))
-    policy = to_pool_policy(
-        spec, PolicySpec(sleep=SleepSpec(strategy="WDPM")), len(machines), model
-    )
+    used = sleep.get("model") == name
+    # Until the policy names the model, its strategy may be about to change.
+    strategy = SleepSpec.model_validate(sleep) if used else SleepSpec(strategy="WDPM")
+    policy = to_pool_policy(spec, PolicySpec(sleep=strategy), len(machines), model)
     now = time.time()
     learned = learn_from(log, machines, policy, whole_nodes, now)
     left = {"time": timestamp(now), "trace": log.name, "state": json.dumps(learned.state)}
@@ -73,7 +75,10 @@ def seed(
     on_cluster(kubeconfig, context, lambda client: client.patch(path, patch))
 
     if not used:
-        log.notes.append(f"The seed waits until the policy {spec.policy} has sleep.model: {name}.")
+        log.notes.append(
+            f"The seed waits until the policy {spec.policy} has sleep.model: {name}. "
+            "It is for WDPM; for Adaptive, set that first and seed again."
+        )
     for note in log.notes:
         stderr.print(note, soft_wrap=True)
     result: dict[str, Any] = {"model": name, "pool": pool, "time": left["time"], "notes": log.notes}
@@ -85,7 +90,9 @@ def _summary(result: dict[str, Any]) -> str:
     fit = result["fit"]
     lines = [
         f"Seeded {result['model']} for the pool {result['pool']} from {result['jobs']:,} jobs.",
-        f"The curve fits {fit['historyDays']} days with an error of {fit['errorPercent']}%.",
+        f"The curve fits {fit['historyDays']} days with an error of {fit['errorPercent']}%."
+        if "peaks" in fit
+        else fit["message"],
     ]
     lines += [f"Skipped for {reason}: {count:,}" for reason, count in result["skipped"].items()]
     return "\n".join(lines)
