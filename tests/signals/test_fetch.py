@@ -130,7 +130,7 @@ async def test_a_proxys_refusal_is_reported_without_its_password(provider, monke
 
 async def test_a_private_authority_is_trusted_once_the_environment_names_it(tmp_path, monkeypatch):
     strict_by_default(monkeypatch)
-    monkeypatch.setattr(fetch_module, "_trust", fetch_module._trust.__wrapped__)
+    monkeypatch.setattr(fetch_module, "trust", fetch_module.trust.__wrapped__)
     keys, context = plain_authority(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(keys / "tls.crt", keys / "tls.key")
     server = Provider()

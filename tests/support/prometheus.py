@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-import socket
-import subprocess
+import struct
 import threading
 import urllib.parse
 import urllib.request
@@ -11,9 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
-from support.cluster import eventually
 from wattnap.assets import asset_dir
-from wattnap_sim.lab.tools import ensure_prometheus
+from wattnap_sim.lab.software.metrics import running_prometheus
 
 MONITORING = asset_dir("charts") / "wattnap" / "monitoring"
 RULE_FILES = (MONITORING / "alerts.yaml", MONITORING / "sleepers.yaml")
@@ -88,14 +86,30 @@ def scraping(home, **targets):
     ]
     intervals = {"scrape_interval": "2s", "evaluation_interval": "1s"}
     config = {"global": intervals, "rule_files": ["rules.yaml"], "scrape_configs": jobs}
-    (home / "prometheus.yml").write_text(yaml.safe_dump(config))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [ensure_prometheus() / "prometheus", f"--web.listen-address={address}"]
-    with (home / "log").open("w") as log, subprocess.Popen(command, cwd=home, stderr=log) as server:
-        try:
-            eventually(lambda: "Server is ready" in (home / "log").read_text() or server.poll())
-            assert server.poll() is None, (home / "log").read_text()
-            yield Prometheus(address)
-        finally:
-            server.kill()
+    with running_prometheus(home, config) as address:
+        yield Prometheus(address)
+
+
+def _varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _field(number, body):
+    return bytes([number << 3 | 2]) + _varint(len(body)) + body
+
+
+def remote_write(address, series):
+    """Stores each series, which is its labels and its pairs of a time and a value."""
+    message = b""
+    for labels, samples in series:
+        parts = [
+            _field(1, _field(1, k.encode()) + _field(2, labels[k].encode())) for k in sorted(labels)
+        ]
+        parts += [
+            _field(2, struct.pack("<BdB", 9, v, 16) + _varint(at * 1000)) for at, v in samples
+        ]
+        message += _field(1, b"".join(parts))
+    # Snappy allows a block that is one literal.
+    block = _varint(len(message)) + struct.pack("<BI", 63 << 2, len(message) - 1) + message
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.open(f"http://{address}/api/v1/write", block, timeout=30).close()

@@ -22,6 +22,8 @@ from yarl import URL
 MAX_BODY_BYTES = 4 << 20
 _MAX_REDIRECTS = 3
 _REDIRECTS = (301, 302, 303, 307, 308)
+# Prometheus and Mimir answer 422 past a limit on samples, and 503 or 504 past one on time.
+_TOO_MUCH = (413, 422, 503, 504)
 _LEAST_SECRET_LENGTH = 8
 _LONGEST_PAUSE_SECONDS = 86400
 
@@ -34,6 +36,10 @@ class FetchError(Exception):
         self.body = body
         self.retry_seconds = retry_seconds
         """Set if the server asked for a pause: its length, or 0 if it named none."""
+
+
+class TooMuchError(FetchError):
+    """The answer took too long or was too large, so that asking for less may succeed."""
 
 
 class HostNotAllowedError(FetchError):
@@ -59,6 +65,15 @@ class Credential:
         return body
 
 
+@dataclass(frozen=True)
+class Transport:
+    """What a request needs beyond the usual: headers, a private CA, or room for a large answer."""
+
+    headers: Mapping[str, str] = field(default_factory=dict)
+    ca_file: str | None = None
+    most_bytes: int = MAX_BODY_BYTES
+
+
 async def fetch(
     url: str,
     allows: Callable[[str], bool],
@@ -66,24 +81,25 @@ async def fetch(
     credential: Credential | None = None,
     params: Mapping[str, str] | None = None,
     timeout_seconds: float = 30,
+    transport: Transport | None = None,
 ) -> bytes:
     """GET the address, and return the body of a successful answer. Raises only FetchError."""
     try:
         address = URL(url).update_query(params) if params else URL(url)
     except ValueError:
         raise FetchError("the address is not a valid URL") from None
-    host = address.host_port_subcomponent
+    host, transport = address.host_port_subcomponent, transport or Transport()
     if not allows(str(address)):
         raise HostNotAllowedError(f"{address.host} is not in the chart's allowedHosts")
     try:
-        connector = aiohttp.TCPConnector(ssl=_trust())
+        connector = aiohttp.TCPConnector(ssl=trust(transport.ca_file))
         async with (
             asyncio.timeout(timeout_seconds),
-            aiohttp.ClientSession(connector=connector) as session,
+            aiohttp.ClientSession(connector=connector, headers=transport.headers) as session,
         ):
-            return await _follow(session, address, credential)
+            return await _follow(session, address, credential, transport.most_bytes)
     except TimeoutError:
-        raise FetchError(f"{host} did not answer within {timeout_seconds:g}s") from None
+        raise TooMuchError(f"{host} did not answer within {timeout_seconds:g}s") from None
     except aiohttp.ClientProxyConnectionError:
         raise FetchError(f"cannot connect to the proxy for {host}") from None
     except aiohttp.ClientHttpProxyError as error:
@@ -100,7 +116,7 @@ async def fetch(
 
 
 async def _follow(
-    session: aiohttp.ClientSession, address: URL, credential: Credential | None
+    session: aiohttp.ClientSession, address: URL, credential: Credential | None, most_bytes: int
 ) -> bytes:
     headers, query = {"User-Agent": "wattnap"}, {}
     if credential and credential.query_parameter:
@@ -116,10 +132,10 @@ async def _follow(
             target, headers=headers, allow_redirects=False, proxy=_proxy(address)
         ) as response:
             if response.status not in _REDIRECTS:
-                body = await _bounded(response, host)
+                body = await _bounded(response, host, most_bytes)
                 body = credential.hidden_in(body) if credential else body
                 if response.status >= 300:
-                    raise FetchError(
+                    raise (TooMuchError if response.status in _TOO_MUCH else FetchError)(
                         f"{host} answered HTTP {response.status}", body[:10_000], _pause(response)
                     )
                 return body
@@ -132,9 +148,9 @@ async def _follow(
 
 
 @cache
-def _trust() -> ssl.SSLContext:
-    """Return the system's CAs, among which OpenSSL counts those in SSL_CERT_FILE."""
-    context = ssl.create_default_context()
+def trust(ca_file: str | None) -> ssl.SSLContext:
+    """Return the file's CAs, or the system's, among which OpenSSL counts those in SSL_CERT_FILE."""
+    context = ssl.create_default_context(cafile=ca_file)
     # Python 3.13 sets it, and would refuse a CA from a plain `openssl req -x509`.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
@@ -163,11 +179,11 @@ def _origin(address: URL) -> tuple[str, str | None, int | None]:
     return address.scheme, address.raw_host, address.port
 
 
-async def _bounded(response: aiohttp.ClientResponse, host: str | None) -> bytes:
+async def _bounded(response: aiohttp.ClientResponse, host: str | None, most_bytes: int) -> bytes:
     """Read the body, up to a limit on its bytes after decompression."""
     body = bytearray()
     async for chunk in response.content.iter_chunked(1 << 16):
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise FetchError(f"the answer of {host} is larger than {MAX_BODY_BYTES >> 20} MiB")
+        if len(body) > most_bytes:
+            raise TooMuchError(f"the answer of {host} is larger than {most_bytes >> 20} MiB")
     return bytes(body)

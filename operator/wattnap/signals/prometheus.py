@@ -1,12 +1,12 @@
 """An instant query to Prometheus, or to anything that speaks its HTTP API."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
-from wattnap.signals.fetch import Credential, FetchError, fetch
+from wattnap.signals.fetch import Credential, FetchError, Transport, fetch
 
 
 class QuerySample(NamedTuple):
@@ -39,6 +39,8 @@ async def instant_query(
     *,
     credential: Credential | None = None,
     timeout_seconds: float = 10,
+    params: Mapping[str, str] | None = None,
+    transport: Transport | None = None,
 ) -> list[QuerySample]:
     """Run the query, and return a vector's elements, or a scalar as one without labels.
 
@@ -49,13 +51,14 @@ async def instant_query(
             url.rstrip("/") + "/api/v1/query",
             allows,
             credential=credential,
-            params={"query": query},
+            params={"query": query, **(params or {})},
+            transport=transport,
             timeout_seconds=timeout_seconds,
         )
     except FetchError as error:
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
             if cause := msgspec.json.decode(error.body, type=_Reply).error:
-                raise FetchError(f"{error}: {cause[:300]}", b"", error.retry_seconds) from None
+                raise type(error)(f"{error}: {cause[:300]}", b"", error.retry_seconds) from None
         raise
     with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
         if data := msgspec.json.decode(body, type=_Reply).data:

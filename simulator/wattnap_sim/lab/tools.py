@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -52,6 +53,19 @@ def ensure_prometheus() -> Path:
     conda-forge's package has no promtool.
     """
     return _ensure("prometheus", ["prometheus"])
+
+
+def run_go(what: str, folder: Path, *args: str) -> str:
+    """Run Go to build `what` into the folder, and return what it prints."""
+    if not shutil.which("go"):
+        raise WattnapError(
+            f"the lab builds {what} with Go, which is missing; see https://go.dev/dl"
+        )
+    env = os.environ | {"GOBIN": str(folder)}
+    done = subprocess.run(["go", *args], cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise WattnapError(f"cannot build {what}: {(done.stderr or done.stdout)[-500:]}")
+    return done.stdout
 
 
 def _ensure(name: str, specs: list[str]) -> Path:

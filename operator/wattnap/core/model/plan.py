@@ -65,6 +65,8 @@ class Plan:
     """Nodes that are or just were empty, to be used last lest a drain only swap two nodes."""
     homes: set[str] = field(default_factory=set)
     """Nodes that are to take the pods of a drain, and so must not be avoided."""
+    targets: dict[str, str] = field(default_factory=dict)
+    """For the UID of a pod that a drain moves, the node on which it was shown to fit."""
     closed: set[str] = field(default_factory=set)
     """Nodes that must take no pods while others are moved, because they are to sleep too."""
     evict_now: dict[str, frozenset[str]] = field(default_factory=dict)

@@ -43,6 +43,7 @@ class _Batch:
     sources: list[NodeView]
     homes: dict[str, NodeView]
     gain_joules: float
+    targets: dict[str, str]
 
 
 def note_steady(cycle: Cycle) -> None:
@@ -151,7 +152,8 @@ def _best_batch(
         gain = _gain_joules(tried, pool.policy.drain.payback_seconds, cycle.now)
         keeps_floor = awake + coming - len(tried) >= pool.policy.min_awake
         if keeps_floor and gain > (best.gain_joules if best else 0):
-            best = _Batch([node for node, _ in tried], used, gain)
+            targets = {pod.uid: home.name for _, each in tried for home, pod in each}
+            best = _Batch([node for node, _ in tried], used, gain, targets)
         if best and len(tried) >= slots:
             break
     for source, moves in reversed(tried):
@@ -192,6 +194,7 @@ def _carry_out(cycle: Cycle, pool: Pool, batch: _Batch, moving: bool) -> bool:
     for source in leaving:
         cycle.sleep(source, _INEFFICIENT)
     cycle.plan.homes.update(batch.homes)
+    cycle.plan.targets.update(batch.targets)
     # The later stages must not count on these nodes.
     awake = pool.phases[Phase.AWAKE]
     awake[:] = [node for node in awake if node.name not in cycle.plan.orders]

@@ -240,4 +240,5 @@ def _reschedule(
     moves = reschedule(cycle, node, others, suits)
     if isinstance(moves, PodView):
         return why_homeless(cycle, node, moves, others)
+    cycle.plan.targets.update((pod.uid, home.name) for home, pod in moves)
     return {home.name for home, _ in moves}

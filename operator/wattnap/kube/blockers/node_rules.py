@@ -7,7 +7,7 @@ from wattnap.kube.blockers.subjects import NodeSubject
 from wattnap.kube.client.node_marks import cordon_of
 from wattnap.kube.convert.volumes import claim_keys
 
-_CONTROL_PLANE_LABELS = tuple(
+CONTROL_PLANE_LABELS = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")
 )
 _KEEP_ANNOTATIONS = (
@@ -18,7 +18,7 @@ _KEEP_ANNOTATIONS = (
 
 def control_plane(subject: NodeSubject) -> Blocker | None:
     """Block a node that has a control plane label."""
-    if any(label in subject.node.metadata.labels for label in _CONTROL_PLANE_LABELS):
+    if any(label in subject.node.metadata.labels for label in CONTROL_PLANE_LABELS):
         return Blocker(Why(Reason.CONTROL_PLANE, "it runs the control plane"))
     return None
 

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import fcntl
 import json
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from wattnap_sim.lab.directory import LabDirectory
 from wattnap_sim.lab.lab import Lab
 from wattnap_sim.lab.processes import Process, free_port
 from wattnap_sim.lab.software.stand_in import create, wait_for
-from wattnap_sim.lab.tools import cache_dir
+from wattnap_sim.lab.tools import cache_dir, run_go
 
 VERSION = "v0.17.0"
 API = "kueue.x-k8s.io/v1beta2"
@@ -38,7 +37,7 @@ def ensure_kueue() -> Path:
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (manifests := folder / "manifests.json").exists():
-            _go(folder, "install", "-ldflags=-s -w", f"{_MODULE}/cmd/kueue@{VERSION}")
+            run_go("Kueue", folder, "install", "-ldflags=-s -w", f"{_MODULE}/cmd/kueue@{VERSION}")
             config = _source(folder, f"{_MODULE}@{VERSION}") / "config/components"
             files = [*config.glob("crd/bases/*.yaml"), config / "webhook/manifests.yaml"]
             files += _source(folder, _AUTOSCALER).glob("config/crd/*.yaml")
@@ -48,17 +47,7 @@ def ensure_kueue() -> Path:
 
 
 def _source(folder: Path, module: str) -> Path:
-    return Path(json.loads(_go(folder, "mod", "download", "-json", module))["Dir"])
-
-
-def _go(folder: Path, *args: str) -> str:
-    if not shutil.which("go"):
-        raise WattnapError("the lab builds Kueue with Go, which is missing; see https://go.dev/dl")
-    env = os.environ | {"GOBIN": str(folder)}
-    done = subprocess.run(["go", *args], cwd=folder, env=env, capture_output=True, text=True)
-    if done.returncode:
-        raise WattnapError(f"cannot build Kueue: {(done.stderr or done.stdout)[-500:]}")
-    return done.stdout
+    return Path(json.loads(run_go("Kueue", folder, "mod", "download", "-json", module))["Dir"])
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ in the recorded cluster is not replayed on top.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -53,10 +53,18 @@ class _Pods:
 def read(source: TraceFile) -> Trace:
     """Read the recorded pods as jobs, and the recorded nodes as machines."""
     trace = Trace(source.path.name, "recording", time_zone=source.time_zone or "UTC")
+    fill(trace, _entries(source, trace))
+    if len(trace.machines) > MAX_NODES:
+        raise source.error(None, f"has more than {MAX_NODES:,} nodes")
+    return trace
+
+
+def fill(trace: Trace, lines: Iterable[entries.Entry]) -> None:
+    """Give the trace the jobs and the machines of a recording's lines."""
     pods = _Pods(trace)
     nodes: dict[str, entries.Node] = {}
     daemons: dict[str, dict[str, entries.Amounts]] = {}
-    for entry in _entries(source, trace):
+    for entry in lines:
         first, last = trace.observed or (entry.time, entry.time)
         trace.observed = min(first, entry.time), max(last, entry.time)
         match entry:
@@ -74,11 +82,8 @@ def read(source: TraceFile) -> Trace:
                 pods.finish(entry.uid, entry.time)
     for uid in list(pods.arrived):
         pods.finish(uid, trace.observed[1] if trace.observed else 0)
-    if len(nodes) > MAX_NODES:
-        raise source.error(None, f"has more than {MAX_NODES:,} nodes")
     machines = (_machine(node, daemons.get(name, {})) for name, node in sorted(nodes.items()))
     trace.machines = tuple(machine for machine in machines if "cpu" in machine.allocatable)
-    return trace
 
 
 def _machine(node: entries.Node, daemons: dict[str, entries.Amounts]) -> Machine:
