@@ -107,6 +107,16 @@ monitoring:
   # Added to each. kube-prometheus-stack selects by {release: ITS_RELEASE_NAME}.
   labels: {}
 
+# The live page. Open it with: kubectl port-forward -n NAMESPACE deployment/wattnap-ui 8765
+ui:
+  enabled: false
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+
 # A second, stock kube-scheduler, for pods with `schedulerName: wattnap-scheduler`.
 scheduler:
   enabled: false

@@ -13,7 +13,7 @@ from wattnap.errors import WattnapError
 # Each command is a module in one of these packages. The module has a function `command` or, for a
 # group of commands, a Typer `app`.
 _PACKAGES = {
-    "show": ("status", "explain", "doctor", "top", "report"),
+    "show": ("estimate", "status", "ui", "explain", "doctor", "top", "report"),
     "operate": ("wake", "release", "book", "dispatch", "retire", "operator"),
     "resources": ("validate", "devices", "profile", "schedule", "dataset", "model"),
     "simulation": ("demo", "simulate", "record", "plan", "lab", "reproduce", "bench"),

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich.console import Console
 
@@ -33,6 +34,9 @@ _IDLE_SAMPLES = 20
 _GIVE_UP_SECONDS = 130
 _PLANNED_PODS = sum(wave.pods for wave in WAVES)
 _RESIDENT_PODS = sum(app.replicas for app in RESIDENTS)
+
+Beside = Callable[[Path], contextlib.AbstractContextManager[object]]
+"""Runs something for as long as the lab does, given its kubeconfig."""
 
 
 @dataclass
@@ -165,9 +169,15 @@ async def _run(lab: Lab, console: Console) -> Summary:
             raise WattnapError(f"cannot read the simulated wattmeters: {error}") from error
 
 
-def run_demo(console: Console, report: Callable[[Summary], None]) -> None:
+def _nothing(_: Path) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()
+
+
+def run_demo(
+    console: Console, report: Callable[[Summary], None], beside: Beside = _nothing
+) -> None:
     """Show the run on the console and report its summary. Fails unless every pod completed."""
-    with harness.temporary_lab(numbered(NODES), console.print) as lab:
+    with harness.temporary_lab(numbered(NODES), console.print) as lab, beside(lab.kubeconfig):
         summary = asyncio.run(_run(lab, console))
         report(summary)
         if missing := summary.pods_submitted - summary.pods_completed:

@@ -1,8 +1,15 @@
 """`wattnap status`: lists the pools and their devices."""
 
+import asyncio
+import contextlib
+import logging
+import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Annotated
 
+import typer
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -10,9 +17,20 @@ from wattnap.api.base.status import ready_condition
 from wattnap.api.v1alpha1.device import DEVICE
 from wattnap.api.v1alpha1.pool import POOL
 from wattnap.cli.cluster import on_cluster, resources, warn_if_unattended
-from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit, table
+from wattnap.cli.output import (
+    ContextOption,
+    KubeconfigOption,
+    Output,
+    OutputOption,
+    emit,
+    stderr,
+    stdout,
+    table,
+)
 from wattnap.cli.show.bills import bills
+from wattnap.errors import InterruptError
 from wattnap.kube.client.rest import Client, Json
+from wattnap.kube.client.watch import Watch
 from wattnap.kube.types.objects import Custom
 
 _POOL_COLUMNS = {
@@ -26,6 +44,7 @@ _POOL_COLUMNS = {
     "WATTS": "watts",
     "SAVED kWh": "savedKwh",
 }
+_REDRAW_SECONDS = 0.5
 _DEVICE_FIELDS = ("pool", "phase", "reason", "message", "watts", "wattsSource")
 
 
@@ -33,29 +52,63 @@ def command(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Show each change, until Ctrl-C.")
+    ] = False,
 ) -> None:
     """Show the pools and their devices."""
+    if watch:
+        with contextlib.suppress(InterruptError):
+            on_cluster(kubeconfig, context, lambda client: _watch(client, output))
+        return
     result = on_cluster(kubeconfig, context, _read)
     emit(output, result, lambda: _render(result))
 
 
 async def _read(client: Client) -> Json:
-    result = {
+    result = _result(await resources(client, POOL), await resources(client, DEVICE))
+    await warn_if_unattended(client)
+    return result
+
+
+async def _watch(client: Client, output: Output) -> None:
+    """Redraw a terminal at each change. Anything else gets one result after the other."""
+    await _read(client)
+    logging.getLogger("wattnap").setLevel(logging.ERROR)
+    pools, devices = (Watch(client, k.path(), Custom, lambda *_: None) for k in (POOL, DEVICE))
+    shown = None
+    async with asyncio.TaskGroup() as tasks:
+        for each in (pools, devices):
+            tasks.create_task(each.run())
+        while True:
+            result = _result(*([w.items[key] for key in sorted(w.items)] for w in (pools, devices)))
+            latest = result, pools.fresh and devices.fresh
+            if pools.synced and devices.synced and latest != shown:
+                shown = latest
+                if output is Output.TEXT:
+                    stdout.clear() if stdout.is_terminal else stdout.line()
+                emit(output, result, partial(_render, result))
+                sys.stdout.flush()
+                if not latest[1]:
+                    stderr.print("warning: the API server does not answer, so this is out of date.")
+            await asyncio.sleep(_REDRAW_SECONDS)
+
+
+def _result(pools: Iterable[Custom], devices: Iterable[Custom]) -> Json:
+    return {
         "pools": [
             _summary(pool)
             | {"mode": pool.spec["mode"], "policy": pool.spec["policy"]}
             | {key: value for key, value in pool.status.items() if key != "conditions"}
-            for pool in await resources(client, POOL)
+            for pool in pools
         ],
         "devices": [
             _summary(device)
             | {"node": device.spec.get("nodeName")}
             | {key: device.status.get(key) for key in _DEVICE_FIELDS}
-            for device in await resources(client, DEVICE)
+            for device in devices
         ],
     }
-    await warn_if_unattended(client)
-    return result
 
 
 def _summary(resource: Custom) -> Json:
@@ -86,6 +139,14 @@ def _render(result: Json) -> RenderableType:
         Text(f"{pool['name']} has no nodes: none has the labels of its nodeSelector.", "yellow")
         for pool in pools
         if pool.get("nodes") == 0
+    ]
+    parts += [
+        Text(
+            f"{pool['name']} has no PowerDevice for {pool['withoutDevice']} of its nodes. "
+            "Observe guesses their watts, and under Enforce they stay awake."
+        )
+        for pool in pools
+        if pool.get("withoutDevice")
     ]
     parts += bills(pools)
     if devices:
