@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -92,6 +95,16 @@ def temporary_lab(
                 lab.down()
             if not keep_logs:
                 shutil.rmtree(directory, ignore_errors=True)
+
+
+def wattnap_json(*arguments: str) -> Json:
+    """Run a command as a user would, and return its JSON."""
+    command = [sys.executable, "-m", "wattnap", *arguments, "--output=json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise WattnapError(f"wattnap {arguments[0]} failed: {done.stderr[-500:]}")
+    result: Json = json.loads(done.stdout)
+    return result
 
 
 def bmc_credentials(lab: Lab) -> BmcCredentials:

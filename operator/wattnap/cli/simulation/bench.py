@@ -201,6 +201,24 @@ def fit(
 
 
 @app.command()
+def estimate(
+    part: Annotated[
+        list[str] | None, typer.Option(help="sites, history, size or page. By default all.")
+    ] = None,
+    nodes: Annotated[int, typer.Option(min=60, max=5000, help="For size and page.")] = 1000,
+    pods: Annotated[int | None, typer.Option(help="For page. By default 30 a node.")] = None,
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """The estimate beside what the operator then saves, its speed, and that of the live page."""
+    from wattnap_sim.studies.benchmarks.estimate.run import run_estimate
+
+    result = run_estimate(part or (), nodes, pods, seed, stderr.print)
+    emit(output, result.as_json(), result.render)
+
+
+@app.command()
 def resident(
     site: Annotated[
         list[str] | None,

@@ -58,6 +58,8 @@ class SiteResult:
     """The evictions of pods that had themselves replaced an evicted pod."""
     harmed: int
     seconds: float
+    estimated_saved_watts: float = 0
+    """What `wattnap estimate` said before the pool was made."""
 
     @property
     def gap_percent(self) -> float:
@@ -78,6 +80,8 @@ class _Run:
         first = {pod.metadata.uid for pod in self._workload()}
         least = await asyncio.to_thread(least_watts, self._site, self._jobs())
         always_on = sum(machine.watts for machine in self._lab.machines().values())
+        asking = "estimate", f"--preset={preset}", f"--kubeconfig={self._lab.kubeconfig}"
+        estimate = await asyncio.to_thread(harness.wattnap_json, *asking)
         began = self._changed_at = time.monotonic()
         policy = {"sleep": _SLEEP, "drain": {"preset": preset}}
         await harness.enforce(self._client, policy, 1, _DEFAULT_MAX_SLEEPS)
@@ -96,6 +100,7 @@ class _Run:
                 pod.startswith(apps.NAMESPACE) for e in self._lab.record() for pod in e.pods
             ),
             seconds=self._changed_at - began,
+            estimated_saved_watts=estimate["savedWatts"],
         )
 
     def _workload(self) -> list[Pod]:
