@@ -7,7 +7,6 @@ from functools import lru_cache
 import msgspec
 
 from wattnap.admin.cluster_scan import ClusterScan
-from wattnap.api.base.fields import seconds
 from wattnap.api.base.status import epoch
 from wattnap.api.v1alpha1.booking import BOOKING
 from wattnap.api.v1alpha1.pool import POOL
@@ -83,16 +82,17 @@ def _caps(
 
 
 def _bookings(scan: ClusterScan, pool: str, span: tuple[float, float]) -> list[Json]:
-    found = []
-    for key, each in sorted(scan.cache.custom[BOOKING.name].items.items()):
-        spec, made = each.spec, each.metadata.creation_timestamp
-        if spec.get("pool") != pool or "endsAt" not in each.status or not made:
+    found, watch = [], scan.cache.custom[BOOKING.name]
+    for key, each in sorted(watch.items.items()):
+        spec, status, made = each.spec, each.status, each.metadata.creation_timestamp
+        if spec.get("pool") != pool or "endsAt" not in status or status.get("phase") == "Refused":
             continue
-        start = epoch(spec["start"]) if "start" in spec else made.timestamp()
-        end = min(epoch(each.status["endsAt"]), start + seconds(spec.get("duration", "1h")))
-        if each.status.get("phase") != "Refused" and start < span[1] and span[0] < end:
-            count = spec.get("nodes", len(spec.get("devices", ())))
-            found.append({"name": key, "start": start, "end": end, "nodes": count})
+        with watch.aside.guard(each, "showing it"):
+            start = made.timestamp() if made and "start" not in spec else epoch(spec["start"])
+            end = epoch(status["endsAt"])
+            if start < span[1] and span[0] < end:
+                count = spec.get("nodes", len(spec.get("devices", ())))
+                found.append({"name": key, "start": start, "end": end, "nodes": count})
     return found
 
 

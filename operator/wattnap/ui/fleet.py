@@ -6,6 +6,7 @@ from wattnap.api.v1alpha1.pool import POOL
 from wattnap.controllers.accounting.energy import cpu_load
 from wattnap.core.model.constraints import Labels
 from wattnap.core.model.snapshot import NodeView
+from wattnap.core.reasons import Why
 from wattnap.core.scaleup.node_requests import ZONE
 from wattnap.kube.client.rest import Json
 from wattnap.kube.types.objects import Custom
@@ -19,20 +20,23 @@ def fleet_json(scan: ClusterScan, now: float) -> Json:
     """Return all that the page shows without a click, but for the blockers."""
     pools, pending = scan.cache.custom[POOL.name].items, scan.cache.pending()
     return {
-        "pools": [_pool(pools[name]) | days_json(scan, name, now) for name in sorted(pools)],
+        "pools": [_pool(scan, pools[name], now) for name in sorted(pools)],
         "nodes": [_node(scan, view) for _, view in sorted(scan.fleet.views.items())],
         "pending": sorted(pod.key for pod in pending)[:_MOST_PENDING],
         "pendingCount": len(pending),
     }
 
 
-def _pool(pool: Custom) -> Json:
-    ready = ready_condition(pool.status)
-    return {key: pool.status.get(key) for key in _SHOWN} | {
-        "name": pool.metadata.name,
+def _pool(scan: ClusterScan, pool: Custom, now: float) -> Json:
+    name, ready = pool.metadata.name, ready_condition(pool.status)
+    shown = {key: pool.status.get(key) for key in _SHOWN} | {
+        "name": name,
         "mode": pool.spec.get("mode"),
         "problem": ready.get("message") if ready.get("status") == "False" else None,
     }
+    aside = scan.cache.custom[POOL.name].aside
+    days = aside.attempt(pool, "drawing its charts", days_json, scan, name, now)
+    return shown | ({"problem": days.message} if isinstance(days, Why) else days)
 
 
 def _node(scan: ClusterScan, view: NodeView) -> Json:

@@ -51,7 +51,8 @@ function drawDays(fleet) {
   byId("days").hidden = !fleet.pools.length;
   show("pool", fleet.pools.map((pool) => pool.name), (names) => names.map((name) => html("option", { value: name }, name)));
   const pool = fleet.pools.find((each) => each.name === byId("pool").value);
-  if (!pool) return;
+  byId("charts").hidden = !pool?.lastDay;
+  if (!pool?.lastDay) return;
   const now = Math.floor(Date.now() / 10000) * 10;
   const frame = { now, width: byId("charts").clientWidth, ...draw(fleet.nodes.filter((node) => node.pool === pool.name)) };
   show("charts", { pool, frame }, drawCharts);
