@@ -3,6 +3,7 @@
 import contextlib
 import random
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from wattnap_sim.studies.harness import PODS
 
 LOOK_SECONDS = 0.25
 _BURST_SECONDS, _SCATTER_SECONDS = 5, 15
+_COUNT_SECONDS = 30
 _REPLICAS, _AT_LEAST = 4, 3
 
 
@@ -22,6 +24,9 @@ class Load:
         self._lab, self._rng = lab, rng
         self.names: list[str] = []
         self.breaches = 0
+        self._succeeded: set[str] = set()
+        """Kubernetes deletes a finished pod once its node has been off for five minutes."""
+        self._counted_at = time.monotonic()
         own = {"matchLabels": {"app": "service"}}
         template = {"metadata": {"labels": own["matchLabels"]}, "spec": pod_spec("2")}
         deployment = {"replicas": _REPLICAS, "selector": own, "template": template}
@@ -56,8 +61,11 @@ class Load:
     def unfinished(self) -> int:
         """Return how many pods have not succeeded, plus the service's missing replicas."""
         pods = self._pods()
-        done = {pod["metadata"]["name"] for pod in pods if pod["status"]["phase"] == "Succeeded"}
-        return len(set(self.names) - done) + _REPLICAS - len(_serving(pods))
+        self._counted_at = time.monotonic()
+        self._succeeded |= {
+            p["metadata"]["name"] for p in pods if p["status"]["phase"] == "Succeeded"
+        }
+        return len(set(self.names) - self._succeeded) + _REPLICAS - len(_serving(pods))
 
     def _run(self, stop: threading.Event) -> None:
         while not stop.wait(LOOK_SECONDS):
@@ -65,6 +73,8 @@ class Load:
                 self._step()
 
     def _step(self) -> None:
+        if time.monotonic() > self._counted_at + _COUNT_SECONDS:
+            self.unfinished()
         pods = self._pods("?fieldSelector=status.phase!=Succeeded")
         serving = _serving(pods)
         self.breaches += len(serving) < _AT_LEAST
