@@ -108,7 +108,10 @@ class Machine:
 
     def _patch(self, status: dict[str, object], *, unreachable: bool) -> None:
         had = self._api.get("nodes", self.name)["spec"].get("taints", ())
-        taints = [each for each in had if each != _UNREACHABLE] + [_UNREACHABLE] * unreachable
+        taints = [each for each in had if each != _UNREACHABLE] + [_UNREACHABLE]
+        if not unreachable:
+            # The node controller also lifts the NoExecute taint, whoever has set it.
+            taints = [each for each in had if each["key"] != _UNREACHABLE["key"]]
         self._api.patch("nodes", self.name, {"status": status, "spec": {"taints": taints}})
 
 
