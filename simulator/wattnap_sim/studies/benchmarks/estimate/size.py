@@ -25,7 +25,7 @@ def _objects(nodes: int, seed: int) -> Iterator[Json]:
     specs, head = machines(nodes), {"apiVersion": "v1"}
     for spec in specs:
         status = manifests.node_status(spec, spec.uuid, "v1.34.0", plugins_up=True)
-        node = manifests.node(spec, "bench") | head | {"kind": "Node", "status": status}
+        node: Json = manifests.node(spec, "bench") | head | {"kind": "Node", "status": status}
         node["metadata"]["uid"] = spec.uuid
         yield node
     dealt = deal(random.Random(seed), nodes * PODS_PER_NODE, nodes)
