@@ -1,9 +1,11 @@
 """Runs `wattnap ui` beside a lab, and a browser to look at it."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +20,13 @@ if TYPE_CHECKING:
 def serving_page(kubeconfig: Path) -> Iterator[str]:
     """Serve the live page on a free port during a `with` block, and yield its address."""
     command = [sys.executable, "-m", "wattnap", "ui", "--port=0", f"--kubeconfig={kubeconfig}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+    with (
+        # The child is killed, and so cannot remove the files that it makes of its certificates.
+        tempfile.TemporaryDirectory(prefix="wattnap-") as folder,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": folder}
+        ) as child,
+    ):
         try:
             assert child.stdout
             if not (words := child.stdout.readline().split()):
