@@ -150,13 +150,6 @@ def test_a_seed_for_what_is_not_there_is_refused_by_name(seeded):
     assert "there is no PowerPool 'sedded'" in result.stderr
 
 
-def test_adaptive_starts_warm_from_a_seed(seeded):
-    cluster, trace, _ = seeded
-    cluster.edit("energypolicies", "seeded", sleep={"strategy": "Adaptive"})
-    cluster.wattnap_json("model", "seed", "daily", trace, "--pool", "seeded")
-    eventually(lambda: forecast(cluster).get("jobsSeen"), 14 * 24)
-
-
 def taught_by_replay(profile, target_seconds):
     """Replay rare jobs that each queue for about a boot. Returns what Adaptive learned."""
     trace, dice, boot, at = Trace("rare", "generated"), random.Random(1), profile.boot_seconds, 0
@@ -226,3 +219,11 @@ def test_what_was_learned_survives_the_death_of_the_operator(lab, seeded):
     # The job that was found running is not counted again.
     eventually(lambda: forecast(cluster)["jobsSeen"], 2)
     stays(lambda: forecast(cluster)["jobsSeen"], 2, 3)
+
+
+def test_adaptive_starts_warm_from_a_seed(seeded):
+    """This comes last, because it replaces the seed that the other tests share."""
+    cluster, trace, _ = seeded
+    cluster.edit("energypolicies", "seeded", sleep={"strategy": "Adaptive"})
+    cluster.wattnap_json("model", "seed", "daily", trace, "--pool", "seeded")
+    eventually(lambda: forecast(cluster).get("jobsSeen"), 14 * 24)
