@@ -38,6 +38,7 @@ from wattnap_sim.replay.ideal import Gaps
 from wattnap_sim.replay.jobs import Jobs
 from wattnap_sim.replay.rule_inputs import RuleInputs
 from wattnap_sim.replay.scenario import Scenario, SteeringMode
+from wattnap_sim.replay.services import Services
 
 Watcher = Callable[[float, Snapshot, Plan, Memory], object]
 """Is shown each decision, with its time, before it is carried out."""
@@ -63,6 +64,7 @@ class Outcome:
     """With slack, when each task's gate was lifted. Its wait counts from then."""
     local_share: float | None = None
     """Of the pods that read known blocks, those that ran beside them."""
+    evictions: int = 0
 
     @property
     def mean_wait_seconds(self) -> float:
@@ -107,6 +109,8 @@ class _World:
         )
         if data := scenario.data:
             self.jobs.locality = Locality(data, self.cluster, self.scheduler, policy, not stock)
+        if any(task.service for task in scenario.tasks):
+            self.jobs.services = Services(self.cluster, self.scheduler, policy)
         self.timeline = Timeline()
         self._last_change = scenario.end
 
@@ -136,8 +140,17 @@ class _World:
         waits, releases = self.jobs.waits, self.jobs.releases
         read = self.jobs.locality
         local = read.local_pods / read.pods if read and read.pods else None
+        evictions = self.jobs.services.evictions if self.jobs.services else 0
         return Outcome(
-            energy_kwh, waits, self.timeline, wakes, pre_wakes, decisions, releases, local
+            energy_kwh,
+            waits,
+            self.timeline,
+            wakes,
+            pre_wakes,
+            decisions,
+            releases,
+            local,
+            evictions,
         )
 
 
@@ -152,7 +165,7 @@ def replay(
         policy = {machine.pool: policy for machine in scenario.machines if machine.pool}
     world = _World(scenario, policy)
     jobs, views = world.jobs, world.cluster.views
-    devices = ReplayDevices(world.cluster, policy, scenario.end)
+    devices = ReplayDevices(world.cluster, policy, scenario.end, jobs.services)
     # A submission changes nothing for these strategies, so it can wait for the next decision.
     blind = all(each.sleep.strategy in _BLIND_TO_THE_QUEUE for each in policy.values())
     jobs.events += scenario.history
@@ -188,6 +201,8 @@ def replay(
         steer_at = world.scheduler.follow(snapshot, plan, now)
         if jobs.locality and jobs.locality.follow(plan):
             steer_at = now
+        if jobs.services:
+            jobs.services.follow(plan)
         devices.carry_out(plan.orders, now)
         switch_at = switches.carry_out(plan.orders, now) if switches else math.inf
         world.note(now)

@@ -12,13 +12,12 @@ from wattnap.core.model.snapshot import PodView, UpcomingPods
 from wattnap.core.reasons import Reason, Why
 from wattnap_sim.replay.cluster.agenda import Agenda
 from wattnap_sim.replay.cluster.locality import Locality
-from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
-from wattnap_sim.replay.cluster.scheduler import Scheduler
+from wattnap_sim.replay.cluster.nodes import Binding, Cluster
+from wattnap_sim.replay.cluster.scheduler import Scheduler, Seats
 from wattnap_sim.replay.scenario import ReplayJob, Scenario
+from wattnap_sim.replay.services import Services
 
 _RUNNING = Why(Reason.RUNNING_JOB, "a job runs on it")
-
-_Binding = tuple[list[ReplayNode], PodView, int]
 
 
 class Jobs:
@@ -30,9 +29,10 @@ class Jobs:
         self._coming = deque(scenario.tasks)
         self._unannounced = deque(w for w in scenario.queued if w.submitted_at >= scenario.begin)
         self._waiting: deque[tuple[ReplayJob, list[PodView]]] = deque()
-        self._running: Agenda[tuple[Work, list[_Binding]]] = Agenda()
+        self._running: Agenda[tuple[Work, list[Binding]]] = Agenda()
         self._pending: list[PodView] | None = None
         self.locality: Locality | None = None
+        self.services: Services | None = None
         self.events: list[WorkEvent] = []
         self.waits = array("d")
         """Of the jobs that have started, in the order of `scenario.tasks`."""
@@ -63,7 +63,11 @@ class Jobs:
             for work, bindings in self._running.pop():
                 for binding in bindings:
                     self._cluster.release(*binding)
+                if self.services:
+                    self.services.finished(work.uid)
                 events.append(WorkEvent(now, Stage.FINISHED, work))
+        if self.services:
+            self.services.schedule()
         while coming and coming[0].arrival <= now:
             self._arrive(coming.popleft(), now)
         while self._waiting and self._start(*self._waiting[0], now):
@@ -83,7 +87,7 @@ class Jobs:
                 nodes += task.shape.nodes
                 if nodes >= len(self._cluster.nodes):
                     break
-        return self._pending
+        return self.services.pending + self._pending if self.services else self._pending
 
     def _arrive(self, task: ReplayJob, now: float) -> None:
         uid = task.work.uid
@@ -100,16 +104,23 @@ class Jobs:
             )
             for part in task.shape.parts
         ]
+        if task.service and self.services:
+            pods = [self.services.view(task, task.service, pods[0])]
         self._waiting.append((task, pods))
         self._pending = None
         self.events.append(WorkEvent(now, Stage.ARRIVED, task.work))
 
-    def _start(self, task: ReplayJob, pods: list[PodView], now: float) -> bool:
+    def _place(self, task: ReplayJob, now: float) -> list[Seats] | None:
+        if task.node and (placed := self._scheduler.place_on(task.shape, task.node)):
+            return placed
+        if task.service and self.services:
+            return self.services.seat(task, task.service)
         if task.blocks and self.locality:
-            placed = self.locality.place(task.work.uid, task.shape, task.blocks, now)
-        else:
-            placed = self._scheduler.place(task.shape)
-        if placed is None:
+            return self.locality.place(task.work.uid, task.shape, task.blocks, now)
+        return self._scheduler.place(task.shape)
+
+    def _start(self, task: ReplayJob, pods: list[PodView], now: float) -> bool:
+        if (placed := self._place(task, now)) is None:
             return False
         bindings = [
             (nodes, pod, count)
@@ -118,6 +129,8 @@ class Jobs:
         ]
         for binding in bindings:
             self._cluster.bind(*binding)
+        if task.service and self.services:
+            self.services.started(task, task.service, bindings)
         run_seconds = task.run_seconds
         if logged := self._logged_speed:
             run_seconds *= logged / min(n[0].machine.truth.speed or logged for n, _, _ in bindings)

@@ -16,7 +16,7 @@ from wattnap.manifests.load import Resource
 from wattnap_sim.replay.cluster.locality import read_catalog
 from wattnap_sim.replay.cluster.shapes import JobShape, NodeKind, Shaper
 from wattnap_sim.replay.signals import PublishedSignal, read_series
-from wattnap_sim.replay.traces.trace import Job, Machine, Trace
+from wattnap_sim.replay.traces.trace import Job, Machine, Service, Trace
 
 
 class Arrivals(StrEnum):
@@ -61,6 +61,8 @@ class ReplayJob(Struct, frozen=True, gc=False):
     shape: JobShape
     work: Work
     blocks: str = ""
+    node: str = ""
+    service: Service | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,16 @@ class Scenario:
     series: Mapping[str, PublishedSignal] = field(default_factory=dict)
     """The EnergySchedules, by name."""
     data: Catalog | None = None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the nodes are equal and each pod fills one, so that packing can gain nothing."""
+        first, *others = self.kinds
+        size = "cpu", first.allocatable["cpu"]
+        return not others and (
+            self.settings.whole_nodes
+            or all(size in part.needs.requests for t in self.tasks for part in t.shape.parts)
+        )
 
     @cached_property
     def history(self) -> list[WorkEvent]:
@@ -127,13 +139,14 @@ def prepare(trace: Trace, machines: Sequence[Machine], settings: Settings) -> Sc
 
     tasks: list[ReplayJob] = []
     # They are numbered as they become known, or a job's number would tell when it is to start.
-    for job in sorted(fitting, key=lambda job: (known_at(job), job.submit)):
+    for job in sorted(fitting, key=lambda job: (known_at(job), not job.node, job.submit)):
         if known_at(job) < stop and (shape := shaper.shape(job)):
             uid = f"job-{len(tasks)}"
             work = Work(
                 uid, job.user, shape.pool, shape.nodes, known_at(job), job.requested_seconds
             )
-            tasks.append(ReplayJob(arrival(job), job.run_seconds, shape, work, job.blocks))
+            where = job.blocks, job.node, job.service
+            tasks.append(ReplayJob(arrival(job), job.run_seconds, shape, work, *where))
     queued = [task.work for task in tasks if task.work.submitted_at < task.arrival]
     tasks.sort(key=lambda task: task.arrival)
     return Scenario(

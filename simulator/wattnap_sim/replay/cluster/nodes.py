@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from wattnap.core.model.device import DeviceState, Phase
-from wattnap.core.model.snapshot import NodeView, PodView, node_view
+from wattnap.core.model.snapshot import HOSTNAME, NodeView, PodView, node_view
 from wattnap_sim.replay.cluster.hardware import ReplayHardware, TotalDraw
 from wattnap_sim.replay.cluster.shapes import NodeKind
 from wattnap_sim.replay.traces.trace import Machine
@@ -24,12 +24,16 @@ class ReplayNode:
             kind.allocatable,
             pool=machine.pool,
             profile=machine.profile,
-            labels=machine.labels,
+            labels={HOSTNAME: machine.name, **machine.labels},
             taints=machine.taints,
         )
         """Its view without pods."""
         self.view = self.empty
         self.wakes = 0
+
+
+Binding = tuple[list[ReplayNode], PodView, int]
+"""Nodes, a pod, and how many like it each of them has."""
 
 
 class Cluster:
@@ -41,13 +45,14 @@ class Cluster:
         """As in the operator, only the nodes of a pool count."""
         machines = ((machine, kind) for kind in kinds for machine in kind.machines)
         self.nodes = [ReplayNode(index, *each, self.meter) for index, each in enumerate(machines)]
+        self.by_name = {node.machine.name: node for node in self.nodes}
         self.views: list[NodeView] = [node.view for node in self.nodes]
         self.idle: dict[NodeKind, dict[ReplayNode, None]] = {kind: {} for kind in kinds}
         """The nodes that are awake and empty, the one that became so last at the end."""
         self.shared: dict[ReplayNode, None] = {}
         """The nodes that have pods, and room for more."""
         self.closing: set[ReplayNode] = set()
-        """The nodes over a cap, whose pods are left to finish."""
+        """The draining nodes that still have pods."""
         self.closed: list[ReplayNode] = []
         """Those of them that have just become empty."""
         self.busy = dict.fromkeys(kinds, 0)
@@ -58,7 +63,7 @@ class Cluster:
     def set_state(self, node: ReplayNode, state: DeviceState) -> None:
         """Give a node a new device state, and update the indexes.
 
-        The pods of a replay are never moved, so a node with any is only closed or reopened.
+        A node with pods is only closed or reopened.
         """
         if node.view.pods:
             (self.closing.discard if state.phase is Phase.AWAKE else self.closing.add)(node)
@@ -121,6 +126,7 @@ class Cluster:
                 free=free,
                 utilization=utilization,
                 eviction_blocker=eviction_blocker,
+                repels=like.repels,
             )
             node.hardware.run_at(load)
         if free["pods"] and (free["cpu"] or len(size) > 2) and nodes[0] not in self.closing:

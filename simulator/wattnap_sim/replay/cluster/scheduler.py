@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from wattnap.core.model.constraints import how_many
@@ -32,21 +32,39 @@ class Scheduler:
         self._cluster, self._policy = cluster, policy
         grades = steered_grades(cluster.views, policy)
         self._grades = grades if max(grades.values(), default=1) > 1 else {}
+        self.avoid: Collection[str] = ()
+        self.closed: Collection[ReplayNode] = ()
+        """While pods are moved, the nodes to use last and those not to use."""
 
     def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
         """Take note of a decision, and return when the steering could next change by itself."""
         return math.inf
 
-    def place(self, shape: JobShape, order: Order | None = None) -> list[Seats] | None:
+    def place_on(self, shape: JobShape, name: str) -> list[Seats] | None:
+        """Choose the named node for a job of one pod, or return None if it cannot take it."""
+        node, part = self._cluster.by_name.get(name), shape.parts[0]
+        if node is None or node.kind not in part.homes:
+            return None
+        is_open = node in self._cluster.shared or node in self._cluster.idle[node.kind]
+        return (
+            [[([node], 1)]]
+            if is_open and how_many(part.needs.requests, node.view.free, 1)
+            else None
+        )
+
+    def place(
+        self, shape: JobShape, order: Order | None = None, barred: Collection[ReplayNode] = ()
+    ) -> list[Seats] | None:
         """Choose the nodes for each part of a job, or return None if the awake ones lack room."""
         placed: list[Seats] = []
         for part in shape.parts:
             taken = {node for seats in placed for nodes, _ in seats for node in nodes}
+            taken.update(barred, self.closed)
             shared = self._room_on_shared(part, taken)
             idle = self._cluster.idle
             room = sum(shared.values()) + sum(n * len(idle[k]) for k, n in part.homes.items())
-            # Only the pods that fill a node come before another part, so those nodes were idle.
-            if room - sum(part.homes.get(node.kind, 0) for node in taken) < part.count:
+            room -= sum(part.homes.get(n.kind, 0) for n in taken if n in idle[n.kind])
+            if room < part.count:
                 return None
             if order:
                 placed.append(_seat_in_order(part, self._room(part, shared, taken), order))
@@ -65,7 +83,7 @@ class Scheduler:
         }
 
     def _seat(self, part: Part, shared: dict[ReplayNode, int], taken: set[ReplayNode]) -> Seats:
-        if self._grades:
+        if self._grades or self.avoid:
             return self._seat_by_grade(part, self._room(part, shared, taken))
         seats: Seats = []
         left = part.count
@@ -96,7 +114,9 @@ class Scheduler:
     def _seat_by_grade(self, part: Part, room: dict[ReplayNode, int]) -> Seats:
         grade = self._grades.get
         return _seat_in_order(
-            part, room, lambda n: preference(n.view, grade(n.view.name, 0), False)
+            part,
+            room,
+            lambda n: preference(n.view, grade(n.view.name, 0), n.view.name in self.avoid),
         )
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from wattnap.core.model.constraints import Alternatives, Taint, Toleration
+from wattnap_sim.replay.traces.trace import Service
 
 FORMAT = "wattnap-recording"
 VERSION = 1
@@ -73,6 +74,9 @@ class Started(Line):
     """A pod was bound to a node."""
 
     uid: str
+    node: str = ""
+    """Set if it was there before the recording began."""
+    service: Service | None = None
 
 
 class Finished(Line):

@@ -42,6 +42,7 @@ class _Pod:
     node: str = ""
     daemon: str = ""
     """The key of its DaemonSet, or for a static pod its own."""
+    replicated: bool = False
     times: dict[str, float] = field(default_factory=dict)
     """By the metric that gave them."""
     requests: entries.Amounts = field(default_factory=dict)
@@ -146,6 +147,7 @@ class _Reader:
             pod = self._pods[uid]
             pod.namespace, pod.node = labels.get("namespace", ""), labels.get("node", pod.node)
             kind = labels.get("created_by_kind")
+            pod.replicated = kind in ("ReplicaSet", "StatefulSet", "ReplicationController")
             if kind in ("DaemonSet", "Node"):
                 name = labels.get("created_by_name", "") if kind == "DaemonSet" else uid
                 pod.daemon = f"{pod.namespace}/{name}"
@@ -203,7 +205,9 @@ class _Reader:
                 yield entries.Daemon(first, pod.node, pod.daemon, pod.requests | {"pods": 1})
             elif not pod.daemon and first < ended and started < last:
                 yield entries.Arrived(max(created, first), uid, pod.namespace, pod.requests)
-                yield entries.Started(max(started, first), uid)
+                # The metrics show no blockers, so replicas begin packed instead of being moved.
+                node = pod.node if started < first and not pod.replicated else ""
+                yield entries.Started(max(started, first), uid, node)
                 yield entries.Finished(min(max(ended, started + 1), last), uid)
         yield entries.Tick(last)
 

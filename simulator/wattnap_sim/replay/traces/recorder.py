@@ -4,29 +4,34 @@ Each line is flushed as it is written, so a recording can be read however the re
 """
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from http import HTTPStatus
 from typing import Any, BinaryIO
 
 import msgspec
 
 from wattnap.kube.blockers.registry import node_blocker
 from wattnap.kube.client.node_marks import NODES
-from wattnap.kube.client.rest import Client
+from wattnap.kube.client.rest import ApiError, Client
 from wattnap.kube.client.watch import Watch
 from wattnap.kube.convert import nodes as node_facts
 from wattnap.kube.convert.requests import amounts
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.pod_views import pod_view
-from wattnap.kube.types.objects import Fields, Node, Object
+from wattnap.kube.types.objects import Claim, Fields, Node, Object, PersistentVolume
 from wattnap.kube.types.pods import UNFINISHED, Pod
 from wattnap_sim.replay.traces import entries
+from wattnap_sim.replay.traces.movable import as_service
 from wattnap_sim.replay.traces.trace import GPU
 
 _PODS = "/api/v1/pods"
 _JOBS = "/apis/batch/v1/jobs"
 _TICK_SECONDS = 60
+
+_log = logging.getLogger(__name__)
 
 
 class _JobSpec(Fields):
@@ -46,6 +51,8 @@ class Recorder:
         self._nodes: dict[str, entries.Node] = {}
         self._stages: dict[str, type[entries.Line]] = {}
         """The last line about each pod that has not finished."""
+        self._storage = Storage()
+        self._listed = False
         self.pods = 0
 
     @property
@@ -60,17 +67,28 @@ class Recorder:
             Watch(client, _JOBS, _Job, self._on_job),
             Watch(client, _PODS, Pod, self._on_pod, {"fieldSelector": UNFINISHED}),
         ]
-        for watch in watches:
-            # A watch tries again for ever, so a missing right has to be found out here.
-            async with client.open("GET", watch.path, params={"limit": "1"}):
-                pass
+        claims = Watch(client, "/api/v1/persistentvolumeclaims", Claim, lambda *_: None)
+        volumes = Watch(client, "/api/v1/persistentvolumes", PersistentVolume, lambda *_: None)
+        storage: list[Watch[Any]] = [claims, volumes]
+        await _check_rights(client, watches)
+        try:
+            await _check_rights(client, storage)
+            self._storage = Storage(claims.items, volumes.items)
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            _log.warning("without the right to list volumes, a replay moves no pod that has one")
+            storage = []
         self._write(entries.Header(entries.FORMAT, entries.VERSION))
         try:
             async with asyncio.TaskGroup() as group:
-                for watch in watches:
-                    group.create_task(watch.run())
-                while not all(watch.synced for watch in watches):
-                    await asyncio.sleep(0.05)
+                # A pod is judged only once, so its volumes have to be known by then.
+                for together in (storage, watches):
+                    for watch in together:
+                        group.create_task(watch.run())
+                    while not all(watch.synced for watch in together):
+                        await asyncio.sleep(0.05)
+                self._listed = True
                 on_synced()
                 while True:
                     self._write(entries.Tick(_now()))
@@ -109,7 +127,7 @@ class Recorder:
             self._write(entries.Finished(now, old.metadata.uid))
         if pod is None or (stage := self._stages.get(pod.metadata.uid)) is entries.Started:
             return
-        view, node = pod_view(pod, Storage()), pod.spec.node_name
+        view, node = pod_view(pod, self._storage), pod.spec.node_name
         uid, needs = view.uid, view.needs
         owner = pod.metadata.controller
         if view.daemon:
@@ -127,11 +145,19 @@ class Recorder:
                 wants = needs.node_affinity, needs.tolerations
                 self._advance(entries.Arrived(now, uid, view.namespace, *asks, *wants))
             if node:
-                self._advance(entries.Started(now, uid))
+                service = as_service(pod, view, self._storage)
+                self._advance(entries.Started(now, uid, "" if self._listed else node, service))
 
     def _advance(self, line: entries.Queued | entries.Arrived | entries.Started) -> None:
         self._stages[line.uid] = type(line)
         self._write(line)
+
+
+async def _check_rights(client: Client, watches: Iterable[Watch[Any]]) -> None:
+    """Raise for a missing right, which a watch would only try again for ever."""
+    for watch in watches:
+        async with client.open("GET", watch.path, params={"limit": "1"}):
+            pass
 
 
 def _now() -> float:

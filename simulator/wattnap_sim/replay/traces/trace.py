@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec import Struct
 
@@ -14,6 +15,17 @@ GPU = "gpu"
 """In thousandths, like `cpu`, since some clusters share GPUs. `memory` is in bytes."""
 GPU_MODEL = "gpu-model"
 MAX_NODES = 20_000
+
+
+class Service(Struct, frozen=True, omit_defaults=True):
+    """What makes a pod one that a drain may move."""
+
+    owner: str
+    """Its controller, which replaces it after an eviction."""
+    preset: Literal["Cautious", "Standard"] = "Cautious"
+    """The most careful drain preset that evicts it."""
+    apart: Literal["", "preferred", "required"] = ""
+    """Whether it asks for a node without other pods of its owner."""
 
 
 class Job(Struct, frozen=True, gc=False):
@@ -37,6 +49,10 @@ class Job(Struct, frozen=True, gc=False):
     tolerations: tuple[Toleration, ...] = ()
     blocks: str = ""
     """What each of its pods reads, as the annotation would say."""
+    node: str = ""
+    """Where it was already running when the trace began."""
+    service: Service | None = None
+    """These two are only for a job of one pod."""
 
 
 class Machine(Struct, frozen=True):

@@ -25,7 +25,7 @@ class _Pods:
         self._trace = trace
         self.queued: dict[str, entries.Queued] = {}
         self.arrived: dict[str, entries.Arrived] = {}
-        self.started: dict[str, float] = {}
+        self.started: dict[str, entries.Started] = {}
 
     def finish(self, uid: str, time: float) -> None:
         pod, started = self.arrived.pop(uid, None), self.started.pop(uid, None)
@@ -33,10 +33,15 @@ class _Pods:
             self._trace.skipped["never started"] += 1
             return
         queued = self.queued.get(pod.owner) or self.queued.get(uid)
+        # Listing the first pods takes a moment, in which no node must seem to be empty.
+        early = (
+            started.time - self._trace.observed[0] if started.node and self._trace.observed else 0
+        )
+        arrival = started.time - early if started.node else pod.time
         job = Job(
-            min(queued.time, pod.time) if queued else pod.time,
-            pod.time,
-            time - started,
+            min(queued.time, arrival) if queued else arrival,
+            arrival,
+            time - started.time + early,
             # A pod that asks for nothing still keeps its node awake.
             pod.requests.get("cpu") or 1,
             pod.namespace,
@@ -46,6 +51,8 @@ class _Pods:
             pods=1,
             affinity=pod.affinity,
             tolerations=pod.tolerations,
+            node=started.node,
+            service=started.service,
         )
         self._trace.add(job)
 
@@ -77,7 +84,7 @@ def fill(trace: Trace, lines: Iterable[entries.Entry]) -> None:
             case entries.Arrived():
                 pods.arrived[entry.uid] = entry
             case entries.Started():
-                pods.started[entry.uid] = entry.time
+                pods.started[entry.uid] = entry
             case entries.Finished():
                 pods.finish(entry.uid, entry.time)
     for uid in list(pods.arrived):
