@@ -11,6 +11,7 @@ from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy, Upkeep
 from wattnap.core.model.profile import Profile
 from wattnap.errors import WattnapError
 from wattnap_sim.replay.engine import baseline, replay
+from wattnap_sim.replay.lower_bound import lower_bound_kwh
 from wattnap_sim.replay.scenario import Arrivals, Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace, uniform_machines
 
@@ -197,3 +198,27 @@ def test_each_zone_keeps_its_floor():
     outcome = replay(case(job(0, 1), machines=machines, until=1000), rules)
     asleep, awake = 60 * 100 + 20 * 120 + 920 * 10, 1000 * 100
     assert joules(outcome.energy_kwh) == 2 * asleep + 2 * awake + 100
+
+
+def bound(scenario):
+    return joules(lower_bound_kwh(scenario, baseline(scenario).always_on.waits))
+
+
+def test_the_lower_bound_runs_small_jobs_together_and_leaves_the_node_off_otherwise():
+    halves = case(job(0, 100, cpus=2), job(1000, 100, cpus=2), until=2400)
+    assert bound(halves) == 100 * 200 + 2300 * 10
+
+
+def test_the_lower_bound_knows_that_two_pods_of_three_cpus_do_not_share_a_node_of_four():
+    assert (
+        bound(case(job(0, 100, cpus=3), job(0, 100, cpus=3), until=2400)) == 200 * 175 + 2200 * 10
+    )
+
+
+def test_the_lower_bound_uses_the_thrifty_node_only_as_far_as_the_arrivals_allow():
+    thrifty = replace(PROFILE, idle_watts=50, busy_watts=60)
+    machines = [Machine("a", {"cpu": 4000}, PROFILE), Machine("b", {"cpu": 4000}, thrifty)]
+    early = case(job(0, 400), job(0, 400), machines=machines, until=2400)
+    late = case(job(2000, 400), job(2000, 400), machines=machines, until=2400)
+    assert bound(early) == 800 * 60 + (4800 - 800) * 10
+    assert bound(late) == 400 * 60 + 400 * 200 + (4800 - 800) * 10

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from wattnap.core.model.device import Phase
 from wattnap.core.model.policy import PoolPolicy, Sleep
+from wattnap.core.model.profile import Profile
 from wattnap_sim.replay.engine import baseline, replay
+from wattnap_sim.replay.lower_bound import lower_bound_kwh
 from wattnap_sim.replay.scenario import Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace, uniform_machines
 
@@ -28,6 +30,14 @@ mixed = [
     Machine(f"node-{n}", {"cpu": 1000 * cpus, "memory": memory, "gpu": gpus})
     for n, (cpus, memory, gpus) in enumerate([(4, 8, 0), (4, 8, 0), (8, 16, 1000), (2, 32, 0)])
 ]
+# They switch in an instant, so that a policy comes close to the bound.
+profiles = [
+    Profile(5, 100, 200, 100, 100, 1, 1, speed=1),
+    Profile(8, 40, 300, 4, 40, 1, 1, (40, 45, 50, 60, 70, 80, 120, 160, 200, 250, 300), speed=3),
+    Profile(0, 90, 150, 90, 90, 1, 1, (90, 130, 140, 135, 141, 142, 143, 144, 145, 146, 150)),
+]
+unlike = [replace(m, profile=p) for m, p in zip(mixed, profiles, strict=False)]
+unlike.append(replace(mixed[3], pool=""))
 fleets = st.sampled_from([mixed, uniform_machines(4, 4), uniform_machines(4, 4, memory_bytes=8)])
 policies = st.builds(
     PoolPolicy,
@@ -92,3 +102,21 @@ def test_what_the_core_is_shown_does_not_depend_on_the_future(jobs, policy, cut)
         for job in later
     ]
     assert shown(longer) == shown(jobs)
+
+
+@quick
+@given(
+    jobs,
+    fleets | st.just(unlike),
+    policies,
+    st.booleans(),
+    st.sampled_from(SteeringMode),
+    st.sampled_from([None, 2]),
+)
+def test_no_run_uses_less_than_the_lower_bound_for_its_work(
+    jobs, machines, policy, whole_nodes, steering, speed
+):
+    options = {"whole_nodes": whole_nodes, "steering": steering, "logged_speed": speed}
+    scenario = scenario_of(jobs, machines, **options)
+    for outcome in (replay(scenario, policy), baseline(scenario).always_on):
+        assert lower_bound_kwh(scenario, outcome.waits) <= outcome.energy_kwh * (1 + 1e-7)
