@@ -1,10 +1,11 @@
 """Replays several policies on one scenario, and sets their figures side by side."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,14 +15,18 @@ from wattnap.core.model.policy import Policy
 from wattnap.html_page import amount
 from wattnap_sim.replay.engine import Baseline, Outcome, Watcher, baseline, replay
 from wattnap_sim.replay.gains import Gain, caveats, gain_tables, gains
+from wattnap_sim.replay.lower_bound import lower_bound_kwh
 from wattnap_sim.replay.policies import Candidate
 from wattnap_sim.replay.scenario import Scenario
+from wattnap_sim.replay.workers import Report, side_by_side
 
 Progress = Callable[[str, float], object]
 """Hears a policy's name, and the share of its replay that is done."""
 
 HEADINGS = ("Policy", "Energy kWh", "Saved", "Added wait s", "p95 s", "Wakes", "Pre-wakes")
 _DAY_SECONDS = 86400
+_LONG_LOG_JOBS = 2000
+"""A shorter log is replayed sooner than a new process starts."""
 _ALMOST = 0.05
 """The share of the saving that a recommendation gives up to spare the machines boots."""
 
@@ -47,6 +52,16 @@ class Comparison:
     entries: Sequence[PolicyResult]
     max_wait_seconds: float
     rates: Rates = field(default_factory=Rates)
+
+    @cached_property
+    def lower_bound_kwh(self) -> float:
+        """Energy that no policy can go below while it does as much work as always-on."""
+        return lower_bound_kwh(self.scenario, self.baseline.always_on.waits)
+
+    @property
+    def reference_kwh(self) -> float:
+        """The energy above which waste is counted: the ideal where it holds, else the bound."""
+        return self.baseline.ideal_kwh if self.scenario.is_plain else self.lower_bound_kwh
 
     @property
     def thriftiest(self) -> PolicyResult:
@@ -126,11 +141,20 @@ class Comparison:
             notes.insert(0, f"Rows skipped in the whole log, for {counts}.")
         if any(e.outcome.energy_kwh < self.baseline.ideal_kwh for e in self.entries):
             notes.append("A policy can beat the ideal by delaying jobs, or by packing them better.")
+        if any(e.outcome.energy_kwh < self.lower_bound_kwh * (1 - 1e-6) for e in self.entries):
+            notes.append(
+                "A policy is below the lower bound because it leaves more work unfinished."
+            )
         notes += [
             f"Under {e.candidate.name}, {e.outcome.local_share:.1%} of the pods that read blocks "
             "ran beside them."
             for e in self.entries
             if e.outcome.local_share is not None
+        ]
+        notes += [
+            f"Under {e.candidate.name}, drains evicted {e.outcome.evictions:,} pods."
+            for e in self.entries
+            if e.outcome.evictions
         ]
         return notes + [
             f"{e.candidate.name} defers a job by {self._deferral(e) / 3600:.1f} h on average, "
@@ -155,8 +179,10 @@ class Comparison:
         return datetime.fromtimestamp(time, ZoneInfo(self.scenario.trace.time_zone))
 
     def rows(self) -> list[tuple[str, ...]]:
-        """Return the table's rows under HEADINGS: always-on, each policy, and the ideal."""
-        always_on, ideal = self.baseline.always_on.energy_kwh, self.baseline.ideal_kwh
+        """Return the table's rows under HEADINGS: always-on, each policy, and what is possible."""
+        always_on, limits = self.baseline.always_on.energy_kwh, {"ideal": self.baseline.ideal_kwh}
+        if not self.scenario.is_plain:
+            limits["lower bound"] = self.lower_bound_kwh
         kwh = ",.1f" if always_on >= 100 else ".4g"
         policies = [
             (
@@ -173,7 +199,10 @@ class Comparison:
         return [
             ("always on", format(always_on, kwh), *"-----"),
             *policies,
-            ("ideal", format(ideal, kwh), f"{_saved(self.baseline, ideal):z.1f}%", *"----"),
+            *(
+                (name, format(least, kwh), f"{_saved(self.baseline, least):z.1f}%", *"----")
+                for name, least in limits.items()
+            ),
         ]
 
     def as_json(self) -> dict[str, Any]:
@@ -191,6 +220,7 @@ class Comparison:
                 "meanWaitSeconds": _tidy(always_on.mean_wait_seconds),
             },
             "ideal": {"energyKwh": _tidy(self.baseline.ideal_kwh)},
+            "lowerBound": {"energyKwh": _tidy(self.lower_bound_kwh)},
             "policies": [self._entry_json(entry) for entry in self.entries],
             "recommended": self.best.candidate.name,
             "currency": self.rates.currency,
@@ -205,11 +235,12 @@ class Comparison:
             "energyKwh": _tidy(outcome.energy_kwh),
             "savedPercent": _tidy(entry.saved_percent),
             "savedPerYear": {key: _tidy(each) for key, each in self.per_year(entry).items()},
-            "wasteKwh": _tidy(outcome.energy_kwh - self.baseline.ideal_kwh),
+            "wasteKwh": _tidy(outcome.energy_kwh - self.reference_kwh),
             "addedWaitSeconds": _tidy(entry.added_wait_seconds),
             "addedWaitP95Seconds": _tidy(entry.added_wait_p95_seconds),
             "wakes": outcome.wakes,
             "preWakes": outcome.pre_wakes,
+            "evictions": outcome.evictions,
             "mostWakesOfOneNode": max(outcome.wakes_by_node.values()),
             **({} if local is None else {"localPodsPercent": _tidy(100 * local)}),
             **{gain.measure: gain.as_json() for gain in entry.gains},
@@ -225,33 +256,50 @@ def compare(
     candidates: Sequence[Candidate],
     max_wait_seconds: float = 60,
     progress: Progress = lambda *_: None,
+    workers: int = 1,
 ) -> Comparison:
-    """Replay the baseline and each candidate policy on the scenario."""
+    """Replay the baseline and each candidate policy on the scenario.
 
-    def without(name: str, plain: Scenario, policy: Policy, what: str) -> Outcome:
-        return replay(plain, policy, _reporting(progress, f"{name} without {what}", plain))
-
-    base, entries = baseline(scenario), []
-    for candidate in candidates:
-        outcome = replay(scenario, candidate.policy, _reporting(progress, candidate.name, scenario))
-        progress(candidate.name, 1)
-        added = sorted(a - b for a, b in zip(outcome.waits, base.always_on.waits, strict=True))
-        p95 = added[math.ceil(0.95 * len(added)) - 1] if added else 0
-        saved = _saved(base, outcome.energy_kwh)
-        run = partial(without, candidate.name)
-        split = gains(scenario, candidate.policy, base.always_on, outcome, run)
-        wait = base.added_wait_seconds(outcome)
-        entries.append(PolicyResult(candidate, outcome, saved, wait, p95, split))
+    With several `workers`, a long log is replayed in that many new processes, which import the
+    program's main module.
+    """
+    base = baseline(scenario)
+    runs = [partial(_evaluate, scenario, base, candidate) for candidate in candidates]
+    reports = [partial(progress, candidate.name) for candidate in candidates]
+    entries = side_by_side(runs, reports, workers if len(scenario.tasks) >= _LONG_LOG_JOBS else 1)
     return Comparison(scenario, base, entries, max_wait_seconds)
 
 
-def _reporting(progress: Progress, name: str, scenario: Scenario) -> Watcher:
+def _evaluate(
+    scenario: Scenario, base: Baseline, candidate: Candidate, report: Report
+) -> PolicyResult:
+    # The gains take a further replay without deferral, and one without rules.
+    count = 1 + bool(scenario.settings.slack_seconds)
+    count += any(each.rules for each in candidate.policy.values())
+    numbers = itertools.count()
+
+    def run(plain: Scenario, policy: Policy, _without: str = "") -> Outcome:
+        before = next(numbers)
+        return replay(
+            plain, policy, _reporting(lambda done: report((before + done) / count), plain)
+        )
+
+    outcome = run(scenario, candidate.policy)
+    split = gains(scenario, candidate.policy, base.always_on, outcome, run)
+    report(1)
+    added = sorted(a - b for a, b in zip(outcome.waits, base.always_on.waits, strict=True))
+    p95 = added[math.ceil(0.95 * len(added)) - 1] if added else 0
+    saved, wait = _saved(base, outcome.energy_kwh), base.added_wait_seconds(outcome)
+    return PolicyResult(candidate, outcome, saved, wait, p95, split)
+
+
+def _reporting(report: Report, scenario: Scenario) -> Watcher:
     span, due = scenario.end - scenario.begin, scenario.begin
 
     def watch(now: float, *_: object) -> None:
         nonlocal due
         if due <= now < scenario.end:
-            progress(name, (now - scenario.begin) / span)
+            report((now - scenario.begin) / span)
             due = now + span / 100
 
     return watch

@@ -64,6 +64,7 @@ def report_html(comparison: Comparison) -> str:
         totals=totals,
         always_on=comparison.rows()[0][1],
         trade_off=trade_off("Energy against added wait", points, comparison.baseline.ideal_kwh),
+        bounded=not comparison.scenario.is_plain,
         headings=HEADINGS,
         rows=comparison.rows(),
         gain_headings=GAIN_HEADINGS,

@@ -24,13 +24,7 @@ def showing_progress(console: Console, names: Sequence[str]) -> Iterator[Progres
         label, bars.BarColumn(), bars.TaskProgressColumn(), console=console, transient=True
     ) as shown:
         tasks = {name: shown.add_task(name, total=1) for name in names}
-
-        def update(name: str, done: float) -> None:
-            if name not in tasks:
-                tasks[name] = shown.add_task(name, total=1)
-            shown.update(tasks[name], completed=done)
-
-        yield update
+        yield lambda name, done: shown.update(tasks[name], completed=done)
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], best: str) -> Table:
