@@ -1,6 +1,7 @@
 """The options and the output that the subcommands share."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -63,3 +64,14 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for row in rows:
         result.add_row(*(Text("-" if cell is None else str(cell)) for cell in row))
     return result
+
+
+def read_input(file: Path, most_bytes: int) -> tuple[str, bytes]:
+    """Return the name and the first bytes of a file, or for `-` of the standard input."""
+    if file == Path("-"):
+        return "<stdin>", sys.stdin.buffer.read(most_bytes)
+    try:
+        with file.open("rb") as stream:
+            return str(file), stream.read(most_bytes)
+    except OSError as error:
+        raise BadInputError(f"{file}: cannot be read: {error.strerror}") from None

@@ -1,8 +1,5 @@
 """`wattnap dataset`: work with the data that nodes hold."""
 
-import contextlib
-import io
-import json
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -11,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wattnap.cli.output import ContextOption, KubeconfigOption, Output, OutputOption, emit, stderr
+from wattnap.cli.output import (
+    ContextOption,
+    KubeconfigOption,
+    Output,
+    OutputOption,
+    emit,
+    read_input,
+    stderr,
+)
 from wattnap.errors import BadInputError, WattnapError
 
 if TYPE_CHECKING:
@@ -20,7 +25,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Work with the data that nodes hold.")
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-_MOST_CHARACTERS = 1 << 30
+_MOST_BYTES = 1 << 30
 _NAMED = 10
 
 
@@ -83,18 +88,15 @@ def import_file(
 
 
 def _lines(file: Path) -> Iterator[str]:
+    from wattnap.tables.text import TableError, decode, lines
+
+    name, data = read_input(file, _MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise BadInputError(f"{name}: is over 1 GiB; run fsck on a narrower path")
     try:
-        with contextlib.ExitStack() as stack:
-            raw = sys.stdin.buffer if file == Path("-") else stack.enter_context(file.open("rb"))
-            buffered = io.BufferedReader(raw)  # type: ignore[type-var]
-            encoding = json.detect_encoding(buffered.peek(4)[:4])
-            text, size = io.TextIOWrapper(buffered, encoding, "backslashreplace"), 0
-            while line := text.readline(1 << 20):
-                if (size := size + len(line)) > _MOST_CHARACTERS:
-                    raise BadInputError(f"{file}: is over 1 GiB; run fsck on a narrower path")
-                yield line
-    except OSError as error:
-        raise BadInputError(f"{file}: cannot be read: {error.strerror}") from error
+        yield from lines(decode(data))
+    except TableError as error:
+        raise BadInputError(f"{name}:{error.line}: {error}") from None
 
 
 def _mapping(value: str) -> Iterator[tuple[str, str]]:
