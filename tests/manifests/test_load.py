@@ -61,7 +61,7 @@ def test_a_file_saved_another_way_reads_the_same(data):
         ("  minAwake", "minAwake", "f:11: PowerPool/batch: minAwake: unknown field here; it"),
         ("minAwake: 2", "matchLabels: {}", "it belongs at spec.nodeSelector.matchLabels"),
         ("minAwake: 2", "mode: enforce", "did you mean Enforce?"),
-        ("minAwake: 2", "drainTimeout: 60", "a duration has a unit"),
+        ("minAwake: 2", "drainTimeout: 60", "a duration needs a unit, as in 60s"),
         ("minAwake: 2", "drainTimeout: 0s", "f:11: PowerPool/batch: spec.drainTimeout: must be"),
         ("minAwake: 2", "policy: slow", "f:11: PowerPool/batch: spec.policy: is also on line 10"),
         ("  policy: quick\n", "", "f:6: PowerPool/batch: spec.policy: is required"),

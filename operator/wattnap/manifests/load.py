@@ -3,7 +3,7 @@
 Objects of other API groups are counted and left alone, so a whole rendered deployment can be given.
 """
 
-import json
+import codecs
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -90,7 +90,9 @@ class Manifests:
             self._unread(file, None, f"is larger than {MAX_FILE_BYTES >> 20} MiB; split it")
             return
         try:
-            for document in parse(data.decode(json.detect_encoding(data))):
+            # This is kubectl's rule. What a table may be saved as, it would refuse.
+            utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            for document in parse(data.decode("utf-16" if utf16 else "utf-8-sig")):
                 self._add_object(file, document)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1

@@ -99,17 +99,15 @@ def _cause(detail: ErrorDetails) -> str:
         hint = suggestion(str(given), expected.split("'")[1::2])
         return f"must be {expected}, not {_shown(given)}{hint}"
     if kind in _TYPES:
-        return f"must be {_TYPES[kind]}, not {_shown(given)}{_type_hint(kind, name, given)}"
+        return f"must be {_TYPES[kind]}, not {_shown(given)}{_type_hint(kind, given)}"
     return detail["msg"].replace("Input should", "must").replace("String should", "must")
 
 
-def _type_hint(kind: str, name: str, given: object) -> str:
+def _type_hint(kind: str, given: object) -> str:
     if kind != "string_type" or not isinstance(given, int | float):
         return ""
     if isinstance(given, bool):
         return "; put it in quotes, since YAML reads true, yes, on, y and their opposites so"
-    if name.endswith(("Time", "Timeout")):
-        return "; a duration has a unit, as in 90s or 10m"
     return "; put it in quotes"
 
 
@@ -125,6 +123,8 @@ def _shown(value: object) -> str:
 
 def _unknown_field(location: Location, model: type[BaseModel], root: Location) -> str:
     *around, name = (step for step in location if isinstance(step, str))
+    if name.isdecimal():
+        return "unknown field; in braces a comma ends a value, so write a decimal point"
     known = list(_fields(model))
     siblings = [path[-1] for path in known if list(path[:-1]) == around]
     for path in known:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from wattnap.api.base.model import Check, Model
 
@@ -42,6 +42,12 @@ def share(count: int | str, nodes: int) -> float:
     return count if isinstance(count, int) else int(count[:-1]) * nodes / 100
 
 
+def _refuse_bare_number(value: object) -> object:
+    if type(value) in (int, float):
+        raise ValueError(f"a duration needs a unit, as in {str(value)[:20]}s")
+    return value
+
+
 def _check_duration(text: str) -> str:
     seconds(text)
     return text
@@ -59,6 +65,7 @@ Duration = Annotated[
     str,
     Field(max_length=32, json_schema_extra={"pattern": _DURATION}),
     AfterValidator(_check_duration),
+    BeforeValidator(_refuse_bare_number),
 ]
 Count = Annotated[
     Any,

@@ -40,9 +40,10 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        # The API server treats a null as an absent field.
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
+        # The API server treats a null as an absent field. An unknown one may be a typing error.
+        if isinstance(data, dict) and None in data.values():
+            known = {name for key, field in cls.model_fields.items() for name in (key, field.alias)}
+            return {k: value for k, value in data.items() if value is not None or k not in known}
         return data
 
     @model_validator(mode="after")
