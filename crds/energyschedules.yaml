@@ -189,6 +189,27 @@ spec:
                     - Comma
                     type: string
                     description: For a file whose numbers may all be like 1,234.
+                  timesAre:
+                    enum:
+                    - Start
+                    - End
+                    type: string
+                    description: Whether a row's time starts or ends its period, if the file is silent.
+                  startColumn:
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                    description: The column or JSON field with the times.
+                  endColumn:
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                    description: The one with the periods' ends.
+                  records:
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                    description: In JSON, the path of the list to read, as data.prices.
                   name:
                     description: A ConfigMap in the operator's namespace.
                     maxLength: 253
@@ -240,6 +261,27 @@ spec:
                     - Comma
                     type: string
                     description: For a file whose numbers may all be like 1,234.
+                  timesAre:
+                    enum:
+                    - Start
+                    - End
+                    type: string
+                    description: Whether a row's time starts or ends its period, if the file is silent.
+                  startColumn:
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                    description: The column or JSON field with the times.
+                  endColumn:
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                    description: The one with the periods' ends.
+                  records:
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                    description: In JSON, the path of the list to read, as data.prices.
                   url:
                     description: The file's address, with placeholders such as {today+1d:%Y-%m-%d}.
                     maxLength: 2048

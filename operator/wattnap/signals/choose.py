@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from wattnap.core.energy.signal import SignalKind
 from wattnap.core.energy.units import kind_of
 from wattnap.signals.contents import FileError, Request, Series, shown
-from wattnap.signals.labels import folded
+from wattnap.signals.labels import folded, words
 
 _LISTED = 25
+_SIDE_VALUE = re.compile(
+    "dew|taupunkt|wet ?bulb|apparent|feels|soil|congestion|loss|component|adder|imbalance"
+)
+"""These have the right unit, but are seldom what is wanted."""
 
 
 def choose(offered: Sequence[Series], request: Request) -> list[Series]:
@@ -39,6 +43,11 @@ def choose(offered: Sequence[Series], request: Request) -> list[Series]:
     fitting = [one for one in fitting if not one.aside] or fitting
     if len(fitting) > 1 and len({(one.subject or id(one), one.unit) for one in fitting}) > 1:
         raise FileError(f"has several columns; choose one with {option}: {_listed(fitting)}")
+    others = [one for one in offered if one not in fitting and not (one.unit or one.kind)]
+    if others and not request.column and _SIDE_VALUE.search(words(fitting[0].title)):
+        raise FileError(
+            f"has several columns; choose one with {option}: {_listed([*others, *fitting])}"
+        )
     return fitting
 
 

@@ -1,15 +1,12 @@
 """Turns the wall-clock times of a file into instants, across the changes of the clocks."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from wattnap.api.v1alpha1.weekly import known_zone
-from wattnap.signals.contents import FileError, Request, SeriesPoint, shown
-from wattnap.signals.stamps import ABBREVIATIONS, fixed_zone
+from wattnap.signals.contents import FileError, Request, SeriesPoint
 
 
 class Row(NamedTuple):
@@ -19,23 +16,6 @@ class Row(NamedTuple):
     start: datetime
     end: datetime | None
     value: float | None
-
-
-def zone_in(title: str) -> tzinfo | None:
-    """Return the zone that a column's title names, or None. CET there stands for CET and CEST."""
-    if named := re.search(
-        r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[-\w/]+", title
-    ):
-        try:
-            return ZoneInfo(known_zone(named[0]))
-        except ValueError as error:
-            raise FileError(f"column {shown(title)}: {error}") from None
-    for word in re.findall(r"[a-z]+(?: ?[-+][0-9:]+)?", title.lower()):
-        if word in ABBREVIATIONS:
-            return ZoneInfo(ABBREVIATIONS[word][0])
-        if word.startswith(("utc", "gmt")):
-            return fixed_zone(word.replace(" ", ""))
-    return None
 
 
 def to_points(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> list[SeriesPoint]:
@@ -53,8 +33,11 @@ def to_points(rows: Sequence[Row], zone: tzinfo | None, request: Request) -> lis
         zone = ZoneInfo(request.time_zone)
     elif naive and request.time_zone:
         asked = ZoneInfo(request.time_zone)
-        if zone and zone.utcoffset(naive.start) != asked.utcoffset(naive.start):
+        walls = (row.start for row in rows if not row.start.tzinfo)
+        if zone and any(zone.utcoffset(t) != asked.utcoffset(t) for t in walls):
             request.notes.append(f"the file's times are in {zone}; {asked} only bounds the days")
+    if naive:
+        request.zones.add(str(zone))
     if rows and rows[0].start.replace(tzinfo=None) > rows[-1].start.replace(tzinfo=None):
         rows = rows[::-1]
     return list(_placed(rows, zone, request))

@@ -3,43 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta, tzinfo
+from datetime import tzinfo
 from functools import partial
+from itertools import islice
 from zoneinfo import ZoneInfo
 
-from wattnap.signals.clocks import Row, to_points, zone_in
+from wattnap.signals import clocks
 from wattnap.signals.contents import FileError, Request, Series, SeriesPoint, shown
-from wattnap.signals.labels import folded, kind_in, unit_in
-from wattnap.signals.numbers import is_missing, is_number, read_numbers
-from wattnap.signals.stamps import is_clock, is_stamp, read_stamps
-from wattnap.signals.table import TIME_TITLE, Line, Table, cell, halves
+from wattnap.signals.labels import folded, kind_in, unit_in, words
+from wattnap.signals.numbers import read_numbers
+from wattnap.signals.table import Table, cell
+from wattnap.signals.timing import find_timing
+from wattnap.tables.numbers import is_missing, is_number
+from wattnap.tables.rows import Row
 
-_END_TITLE = re.compile(r"(\b|_)(end|ende|to|bis|until|till|stop)(\b|_|time|date)")
-_NOT_THE_TIME = re.compile("intraday|updated|created|modified")
+_IDENTIFIER = re.compile(r"(\b|node|zone)id\b")
 _SUMMARY = re.compile(r"(totals?|sum|summe|gesamt|mean|average|mittelwert|min|max)\W*")
 _WITH_UNIT = re.compile(r"([€$£]?) ?(.*?[0-9]) ?([^-0-9.,) ]\D*(?:2\D*)?)?")
 _SAMPLE = 50
-
-
-@dataclass(frozen=True)
-class _Timing:
-    """The columns that say when a row holds. A file may keep the date and the time of day apart."""
-
-    start: int
-    end: int | None
-    start_clock: int | None
-    end_clock: int | None
-    all: frozenset[int]
-
-    def texts(self, cells: list[str]) -> tuple[str, str]:
-        day, end = halves(cell(cells, self.start))
-        end = end or cell(cells, self.end)
-        if self.start_clock is None:
-            return day, end or cell(cells, self.end_clock)
-        since, until = halves(cell(cells, self.start_clock))
-        until = until or cell(cells, self.end_clock)
-        return f"{day} {since}", f"{end} {until}".strip()
 
 
 class Columns:
@@ -51,9 +32,8 @@ class Columns:
     def __init__(self, table: Table, request: Request, zone: tzinfo | None = None) -> None:
         self._table = table
         self._request = request
-        self._timing = _timing(table)
-        timers = (self._timing.start, self._timing.start_clock)
-        self._zone = zone_in(" ".join(cell(table.titles, n) for n in timers)) or zone
+        self._timing = find_timing(table, request)
+        self._zone = self._timing.zone or zone
         self.rows = list(self._data_rows())
 
     @property
@@ -61,30 +41,55 @@ class Columns:
         """The name of the file's zone, if it is a named zone and not a fixed offset."""
         return self._zone.key if isinstance(self._zone, ZoneInfo) else None
 
-    def by(self, *columns: int | None) -> dict[str, list[Line]]:
+    def by(self, *columns: int | None) -> dict[str, list[Row]]:
         """Group the rows by their cells in these columns, such as the column of areas."""
-        groups: defaultdict[str, list[Line]] = defaultdict(list)
+        groups: defaultdict[str, list[Row]] = defaultdict(list)
         for row in self.rows:
             groups[" ".join(filter(None, (cell(row[1], n) for n in columns)))].append(row)
         return groups
 
-    def series(self, rows: Sequence[Line] | None = None, label: str = "") -> Iterator[Series]:
+    def by_area(self) -> dict[str, list[Row]]:
+        """Group the rows by the column, if any, that tells rows of the same time apart."""
+        times = [self._timing.texts(cells)[0] for _, cells in self.rows]
+        # A repeated hour or a repeated row makes no area.
+        best, found = (1.25 * len(set(times)), 0), None
+        for column, title in enumerate(self._table.titles if len(times) > best[0] else ()):
+            texts = [cell(cells, column) for _, cells in self.rows]
+            named = _IDENTIFIER.search(words(title)) or not any(map(is_number, texts[:_SAMPLE]))
+            if named and column not in self._timing.all:
+                score = len(set(zip(times, texts, strict=True))), -len(set(texts))
+                best, found = (score, column) if score > best else (best, found)
+        return self.by(found)
+
+    def series(self, rows: Sequence[Row] | None = None, label: str = "") -> Iterator[Series]:
         """Yield a series for each column of numbers, from these rows or from all."""
         rows = self.rows if rows is None else rows
+        stated = self._stated_unit(rows)
         for column, title in enumerate(self._table.titles):
             if column in self._timing.all:
                 continue
             texts = (cell(cells, column) for _, cells in rows)
-            sample = [text for text in texts if not is_missing(text)][:_SAMPLE]
+            sample = list(islice((text for text in texts if not is_missing(text)), _SAMPLE))
             unit = unit_in(title)
             beside = _unit_beside(sample[0]) if sample else ""
             if sample and (unit or any(is_number(_bare(text, beside)) for text in sample)):
                 unit = unit or unit_in(beside) or unit_in(title.lower().replace("currency", beside))
+                unit = unit or (stated if kind_in(title) or "value" in folded(title) else "")
                 points = partial(self._points, rows, column, beside)
                 name = f"{title or f'column {column + 1}'} {label}".strip()
                 yield Series(name, unit, points, kind=None if unit else kind_in(title))
 
-    def _data_rows(self) -> Iterator[Line]:
+    def _stated_unit(self, rows: Sequence[Row]) -> str:
+        """Return the unit that a column of units gives."""
+        column = self._table.find("^(units?|einheit)$")
+        units = sorted(
+            {unit_in(text) for text in {cell(cells, column) for _, cells in rows}} - {""}
+        )
+        if len(units) > 1:
+            raise FileError(f"has values in several units: {shown(', '.join(units))}")
+        return "".join(units)
+
+    def _data_rows(self) -> Iterator[Row]:
         titles = self._table.titles
         header = [title.partition(" ")[0] for title in titles]
         for line, cells in self._table.rows:
@@ -101,8 +106,8 @@ class Columns:
                 )
             yield line, cells
 
-    def _points(self, rows: Sequence[Line], column: int, beside: str) -> list[SeriesPoint]:
-        places = [f"line {line}" for line, _ in rows]
+    def _points(self, rows: Sequence[Row], column: int, beside: str) -> list[SeriesPoint]:
+        places = [self._table.place(line) for line, _ in rows]
         numbers = [_bare(cell(cells, column), beside) for _, cells in rows]
         timers = self._timing.all
         values = read_numbers(
@@ -111,21 +116,11 @@ class Columns:
             (text for _, cells in rows for n, text in enumerate(cells) if n not in timers),
             "." if self._table.separator == "," and "," not in "".join(numbers) else "",
         )
-        texts = [self._timing.texts(cells) for _, cells in rows]
-        starts = [(place, start) for place, (start, _) in zip(places, texts, strict=True)]
-        # An end without a date is on the day of its start, or the next.
-        ends = [
-            (place, f"2000-01-01 {end}" if is_clock(end) else end or start)
-            for place, (start, end) in zip(places, texts, strict=True)
+        periods = self._timing.periods(rows, self._request)
+        timed = [
+            clocks.Row(at, *when, n) for at, when, n in zip(places, periods, values, strict=True)
         ]
-        stamps = read_stamps(starts + ends, self._request)
-        timed = []
-        for n, (start, end) in enumerate(zip(stamps, stamps[len(rows) :], strict=False)):
-            if is_clock(texts[n][1]):
-                end = start.replace(hour=end.hour, minute=end.minute, second=end.second)
-                end += timedelta(days=end.hour == 0 and end <= start)
-            timed.append(Row(places[n], start, end if texts[n][1] else None, values[n]))
-        return to_points(timed, self._zone, self._request)
+        return clocks.to_points(timed, self._zone, self._request)
 
 
 def _unit_beside(text: str) -> str:
@@ -137,34 +132,3 @@ def _unit_beside(text: str) -> str:
 
 def _bare(text: str, unit: str) -> str:
     return text.replace(unit, "", 1).strip() if unit else text
-
-
-def _timing(table: Table) -> _Timing:
-    titles = [folded(title) for title in table.titles]
-    named = [n for n, title in enumerate(titles) if TIME_TITLE.search(title)]
-    ending = {n for n, title in enumerate(titles) if _END_TITLE.search(title)}
-    head = [[halves(text)[0] for text in cells] for _, cells in table.rows[:3]]
-    stamps, clocks = [], []
-    for n in range(len(titles)):
-        serials = n in ending or (n in named and not unit_in(titles[n]) and not kind_in(titles[n]))
-        if any(is_stamp(cell(cells, n), serials=serials) for cells in head):
-            stamps.append(n)
-        elif any(is_clock(cell(cells, n)) for cells in head):
-            clocks.append(n)
-    usable = [n for n in stamps if not _NOT_THE_TIME.search(titles[n])]
-    starts = [n for n in usable if n not in ending] or [n for n in named if n not in ending]
-    if not starts:
-        raise FileError(f"has no column of starting times among {shown(', '.join(table.titles))}")
-    # Of one time in several zones, the one that says its zone.
-    start = min(starts, key=lambda n: (n not in named, zone_in(table.titles[n]) is None))
-    zone = zone_in(table.titles[start])
-    ends = [n for n in usable if n in ending and zone_in(table.titles[n]) in (zone, None)]
-    if any(":" in cell(cells, start) for cells in head):
-        clocks = [n for n in clocks if n in ending]
-    return _Timing(
-        start,
-        next(iter(ends), None),
-        next((n for n in clocks if n not in ending), None),
-        next((n for n in clocks if n in ending), None),
-        frozenset((start, *stamps, *clocks)),
-    )

@@ -24,7 +24,14 @@ class Request:
     unit: str | None = None
     option: Callable[[str], str] = "--{}".format
     """How this user spells an option such as `time-zone`: as a flag, or as a field."""
+    times_are: Literal["Start", "End"] | None = None
+    start_column: str | None = None
+    end_column: str | None = None
+    records: str | None = None
+    """The path of a JSON document's list of records."""
     notes: list[str] = field(default_factory=list)
+    zones: set[str] = field(default_factory=set)
+    """Those in which times without an offset were read."""
 
 
 class SeriesPoint(NamedTuple):

@@ -5,15 +5,14 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from xml.parsers.expat import ErrorString
 
 from wattnap.signals.contents import FileError, shown
 from wattnap.signals.labels import folded
-from wattnap.signals.numbers import checked, is_missing
-
-_LATEST_SECONDS = 7e9
+from wattnap.signals.numbers import checked
+from wattnap.tables.dates import moment
+from wattnap.tables.numbers import is_missing, number
 
 
 @dataclass(frozen=True)
@@ -54,20 +53,15 @@ class Field:
         if self.value is None or (self.text() and is_missing(self.text())) or self.value == "":
             return None
         with contextlib.suppress(ValueError):
-            return checked(self.path, float(self.text()))
+            return checked(self.path, number(self.text(), "" if "," in self.text() else "."))
         raise FileError(f"{self.path}: {shown(self.value)} is not a number")
 
     def instant(self) -> float:
-        """Parse the value as RFC 3339, or as seconds or milliseconds since 1970."""
+        """Parse the value as a time with a zone, or as seconds or milliseconds since 1970."""
         if self.value is None:
             raise FileError(f"{self.path}: is missing")
-        with contextlib.suppress(ValueError, OverflowError):
-            if re.fullmatch(r"[0-9]{9,13}(\.[0-9]*)?", self.text()):
-                count = float(self.text())
-                stamp = datetime.fromtimestamp(count if count < 1e11 else count / 1000, UTC)
-            else:
-                stamp = datetime.fromisoformat(self.text())
-            if stamp.tzinfo and 0 <= stamp.timestamp() < _LATEST_SECONDS:
+        with contextlib.suppress(ValueError):
+            if (stamp := moment(self.text())).tzinfo:
                 return stamp.timestamp() // 1
         raise FileError(f"{self.path}: {shown(self.value)} is not a time with a zone")
 

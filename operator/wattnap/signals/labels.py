@@ -15,7 +15,7 @@ _PER_ENERGY = re.compile(
 _DEGREES = re.compile(r"[°º] ?[cf]\b|\bdeg ?[cf]\b|celsius|fahrenheit|kelvin", re.IGNORECASE)
 _OTHER_UNIT = re.compile(r"[(\[](%|[kMG]Wh?|km/h|m/s|mm|hPa)[)\]]")
 _WORDS = {
-    SignalKind.PRICE: re.compile("pri[cxs]|preis|cost|tarif"),
+    SignalKind.PRICE: re.compile(r"pri[cxs]|preis|cost|tarif|(?<![a-z])(lb?mp|rrp|spp)(?![a-z])"),
     SignalKind.CARBON: re.compile("carbon|co2|intensity"),
     SignalKind.TEMPERATURE: re.compile("temp(?!s)"),
 }
@@ -25,6 +25,11 @@ def folded(text: str) -> str:
     """Normalise a title for comparing: no case, no accents and no odd spaces."""
     letters = unicodedata.normalize("NFKD", text.casefold())
     return " ".join("".join(c for c in letters if not unicodedata.combining(c)).split())
+
+
+def words(title: str) -> str:
+    """Return a folded title, with a space wherever an underscore or a capital parts two words."""
+    return folded(re.sub("_|(?<=[a-z])(?=[A-Z])", " ", title))
 
 
 def unit_in(title: str) -> str:
@@ -38,6 +43,8 @@ def unit_in(title: str) -> str:
         ):
             if known[1] == "kg":
                 return f"{amount.lower().replace(' ', '').replace('co2', 'CO2')}/{energy}"
+            if amount == "$":  # Many countries have a dollar, and the user may say which.
+                return unit
             return plain if per_kwh(plain := f"{known[1]}/{energy}") == known else unit
     if (degrees := _DEGREES.search(text)) and kind_of(degrees[0]):
         names = ("Celsius", "Fahrenheit", "Kelvin")

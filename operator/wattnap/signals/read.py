@@ -1,20 +1,21 @@
 """Reads a provider's file, whichever of the known formats it has."""
 
-import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from wattnap.core.energy.signal import Piece
-from wattnap.core.energy.units import convert
+from wattnap.core.energy.signal import Piece, SignalKind
+from wattnap.core.energy.units import convert, kind_of
 from wattnap.errors import BadInputError
 from wattnap.signals import formats
-from wattnap.signals.assemble import assemble, gaps
+from wattnap.signals.assemble import assemble, gaps, when
 from wattnap.signals.choose import choose
 from wattnap.signals.contents import Contents, FileError, Request, shown
 from wattnap.signals.documents import read_json, read_xml
-from wattnap.signals.table import read_table
+from wattnap.signals.table import MAX_ROWS, read_table
+from wattnap.tables.text import count_lines, decode
 
 MAX_FILE_BYTES = 32 << 20
 _BINARY = {
@@ -23,6 +24,10 @@ _BINARY = {
     b"\x1f\x8b": "is compressed; unpack it",
     b"%PDF": "is a PDF; download the CSV instead",
 }
+_DOLLARS = re.compile("AUD|CAD|NZD|SGD|HKD|TWD|MXN|CLP|COP|ARS")
+# Loggers and weather services write a missing reading as -999, 9999 or the like.
+_POSSIBLE = {SignalKind.TEMPERATURE: (-95, 150), SignalKind.CARBON: (-90, 5000)}
+_USUAL_UNITS = {SignalKind.TEMPERATURE: "Celsius", SignalKind.CARBON: "gCO2/kWh"}
 D = TypeVar("D")
 
 
@@ -38,6 +43,10 @@ class Values:
     pieces: Sequence[Piece]
     """One for each of the file's values, in order."""
     notes: Sequence[str]
+    zones: Sequence[str]
+    """Those in which its times were read. Empty if each has its own offset."""
+    left_out: Sequence[str]
+    """The titles of the file's other series."""
 
 
 def read_values(name: str, data: bytes, request: Request) -> Values:
@@ -48,19 +57,24 @@ def read_values(name: str, data: bytes, request: Request) -> Values:
     try:
         contents = _contents(_text(data), request)
         versions = choose(contents.series, request)
-        pieces = assemble(versions, request)
+        unit = _with_currency(versions[0].unit, request.unit)
+        pieces = _possible(assemble(versions, request), unit or request.unit or "", request)
         if not pieces:
-            raise FileError(f"has no values in {shown(versions[0].title)}")
-        pieces = _converted(pieces, versions[0].unit, request.unit)
+            raise FileError(
+                f"has no values in {shown(versions[0].title)}{'; '.join(['', *request.notes[-1:]])}"
+            )
+        pieces = _converted(pieces, unit, request.unit)
     except FileError as error:
         raise BadInputError(f"{name}: {error}") from None
     return Values(
         contents.format,
         versions[0].subject or versions[0].title,
-        request.unit or versions[0].unit,
+        request.unit or unit,
         contents.day_zone,
         pieces,
         list(dict.fromkeys([*request.notes, *gaps(pieces)])),
+        sorted(request.zones),
+        [one.title for one in contents.series if one not in versions],
     )
 
 
@@ -70,30 +84,36 @@ def _text(data: bytes) -> str:
     for magic, cause in _BINARY.items():
         if data.startswith(magic):
             raise FileError(cause)
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        # What Excel's plain "CSV" is in western Europe and America.
-        text = data.decode("cp1252", errors="replace")
+    text = decode(data)
     # The fence of text that was copied from a README or a chat. Its lines stay, to be counted.
     text = re.sub(r"(?m)^```\w*", "", text)
     if not text.strip():
         raise FileError("is empty")
+    if text.lstrip()[0] not in "{[<" and count_lines(data) > MAX_ROWS:
+        raise FileError(f"has more than {MAX_ROWS:,} rows; export a shorter period")
     return text
 
 
 def _contents(text: str, request: Request) -> Contents:
+    named = request.records or request.start_column or request.end_column
     match text.lstrip()[0]:
         case "{" | "[" | "/":
             document = read_json(text)
             said = [document[key].text() for key in ("reason", "message", "detail", "error")]
             said = [shown(words) for words in (document["error"]["message"].text(), *said) if words]
-            cause = f"holds an error: {said[0]}" if said else f"is JSON, {formats.UNKNOWN}"
-            return _first(formats.JSON, document, request, cause)
+            options = f"{request.option('records')} and {request.option('start-column')}"
+            cause = f"is JSON without a list of times and values; name them with {options}"
+            cause = f"holds an error: {said[0]}" if said else cause
+            return _first(formats.JSON[-1:] if named else formats.JSON, document, request, cause)
         case "<":
-            return _first(formats.XML, read_xml(text), request, f"is XML, {formats.UNKNOWN}")
+            return _first(
+                formats.XML,
+                read_xml(text),
+                request,
+                "is XML, but neither ENTSO-E's nor a status file",
+            )
         case _:
-            return _first(formats.CSV, read_table(text), request, f"is CSV, {formats.UNKNOWN}")
+            return _first(formats.CSV, read_table(text), request, "has no values")
 
 
 def _first(
@@ -106,6 +126,27 @@ def _first(
         if contents := reader(document, request):
             return contents
     raise FileError(otherwise)
+
+
+def _with_currency(unit: str, wanted: str | None) -> str:
+    """Take a bare $ for the dollar or the peso that the user names, or else for USD."""
+    named = _DOLLARS.search((wanted or "").upper())
+    return unit.replace("$", named[0] if named else "USD") if unit.startswith("$/") else unit
+
+
+def _possible(pieces: list[Piece], unit: str, request: Request) -> list[Piece]:
+    """Leave out the values that cannot be real. A price can be anything."""
+    if (kind := request.kind) not in _POSSIBLE:
+        return pieces
+    low, high = -95.0, math.inf
+    if kind_of(unit) is kind:
+        low, high = (convert(bound, _USUAL_UNITS[kind], unit) for bound in _POSSIBLE[kind])
+    if wrong := [piece for piece in pieces if not low <= piece[2] <= high]:
+        request.notes.append(
+            f"{len(wrong):,} of the values cannot be real, and are left out, "
+            f"first {wrong[0][2]:g} at {when(wrong[0][0])}"
+        )
+    return [piece for piece in pieces if low <= piece[2] <= high]
 
 
 def _converted(pieces: list[Piece], unit: str, wanted: str | None) -> list[Piece]:

@@ -59,6 +59,21 @@ class FileSource(Model):
     decimal_mark: Literal["Point", "Comma"] | None = Field(
         None, description="For a file whose numbers may all be like 1,234."
     )
+    times_are: Literal["Start", "End"] | None = Field(
+        None, description="Whether a row's time starts or ends its period, if the file is silent."
+    )
+    start_column: str | None = Field(
+        None, min_length=1, max_length=200, description="The column or JSON field with the times."
+    )
+    end_column: str | None = Field(
+        None, min_length=1, max_length=200, description="The one with the periods' ends."
+    )
+    records: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        description="In JSON, the path of the list to read, as data.prices.",
+    )
 
     checks: ClassVar[tuple[Check, ...]] = (is_positive("resolution"),)
 

@@ -1,7 +1,6 @@
 """`wattnap schedule`: work with price, carbon and temperature signals."""
 
 import math
-import sys
 import time
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +16,7 @@ from wattnap.cli.output import (
     OutputOption,
     duration,
     emit,
+    read_input,
     stderr,
 )
 from wattnap.core.energy.signal import SignalKind
@@ -25,6 +25,7 @@ from wattnap.errors import BadInputError
 app = typer.Typer(help="Work with price, carbon and temperature signals.")
 
 _NO_UNIT = "unspecified"
+_SHOWN = 3
 _PREVIEW_DAYS = 62
 _PREVIEW_YEARS = (1971, 2999)
 
@@ -62,6 +63,19 @@ def import_file(
         Literal["Point", "Comma"] | None,
         typer.Option(case_sensitive=False, help="For a file whose numbers are all like 1,234."),
     ] = None,
+    times_are: Annotated[
+        Literal["Start", "End"] | None,
+        typer.Option(case_sensitive=False, help="Whether a row's time starts or ends its period."),
+    ] = None,
+    start_column: Annotated[
+        str | None, typer.Option(help="The column or JSON field that has the times.")
+    ] = None,
+    end_column: Annotated[
+        str | None, typer.Option(help="The column or JSON field that has the periods' ends.")
+    ] = None,
+    records: Annotated[
+        str | None, typer.Option(help="In JSON, the path of the list to read, as data.prices.")
+    ] = None,
     output: OutputOption = Output.TEXT,
 ) -> None:
     """Print an EnergySchedule with the values of a provider's file."""
@@ -71,9 +85,21 @@ def import_file(
     from wattnap.signals.read import MAX_FILE_BYTES, read_values
 
     _check(kind, time_zone, unit)
-    request = Request(kind, column, time_zone, _step(resolution), date_order, decimal_mark, unit)
-    source = "<stdin>" if file == Path("-") else str(file)
-    values = read_values(source, _bytes(file, MAX_FILE_BYTES + 1), request)
+    request = Request(
+        kind,
+        column,
+        time_zone,
+        _step(resolution),
+        date_order,
+        decimal_mark,
+        unit,
+        times_are=times_are,
+        start_column=start_column,
+        end_column=end_column,
+        records=records,
+    )
+    source, data = read_input(file, MAX_FILE_BYTES + 1)
+    values = read_values(source, data, request)
     zone = time_zone or values.day_zone
     start, end = _bound("--from", since, zone, -math.inf), _bound("--to", until, zone, math.inf)
     pieces = [piece for piece in values.pieces if piece[1] > start and piece[0] < end]
@@ -83,14 +109,19 @@ def import_file(
     spec = {"type": kind.value, "unit": (values.unit or _NO_UNIT)[:32]}
     resource = manifest(name or kind.lower(), spec | ({"timeZone": zone} if zone else {}), pieces)
 
-    notes = list(values.notes)
+    notes, zones = list(values.notes), " and ".join(f"in {each}" for each in values.zones)
     if not values.unit:
         notes.append("the file names no unit; give --unit, or money and CO2 cannot be counted")
+    if others := [repr(title[:60]) for title in values.left_out]:
+        more = f" and {len(others) - _SHOWN:,} more" if others[_SHOWN:] else ""
+        notes.append(f"left out {', '.join(others[:_SHOWN])}{more}; --column chooses another")
     for note in notes:
         stderr.print(f"note: {note}", soft_wrap=True)
     stderr.print(
         f"{values.format}, {values.title!r}: {len(pieces):,} values in {spec['unit']}, "
-        f"from {when(pieces[0][0])} to {when(pieces[-1][1])}",
+        f"from {when(pieces[0][0])} to {when(pieces[-1][1])}, "
+        f"beginning {', '.join(f'{value:g}' for _, _, value in pieces[:_SHOWN])}. "
+        f"Its times were read {zones or 'by their own offsets'}.",
         soft_wrap=True,
     )
     emit(output, resource, lambda: as_yaml(resource).rstrip())
@@ -162,16 +193,6 @@ def _step(resolution: str | None) -> float | None:
     if resolution is None:
         return None
     return resolution_seconds(resolution) or duration("--resolution", resolution, at_least=1)
-
-
-def _bytes(file: Path, limit: int) -> bytes:
-    try:
-        if file == Path("-"):
-            return sys.stdin.buffer.read(limit)
-        with file.open("rb") as stream:
-            return stream.read(limit)
-    except OSError as error:
-        raise BadInputError(f"{file}: cannot be read: {error.strerror}") from None
 
 
 def _bound(flag: str, text: str | None, zone: str | None, default: float) -> float:

@@ -219,6 +219,10 @@ def _read_file(name: str, data: bytes, spec: ScheduleSpec, source: FileSource) -
         source.decimal_mark,
         spec.unit,
         field,
+        source.times_are,
+        source.start_column,
+        source.end_column,
+        source.records,
     )
     values = read_values(name, data, request)
     return Batch(values.pieces, values.notes)

@@ -11,8 +11,10 @@ from wattnap.signals.formats import (
     entsoe_csv,
     entsoe_xml,
     nord_pool,
+    octopus,
     open_meteo,
     plain_csv,
+    plain_json,
     smard,
     status_xml,
     uk_carbon,
@@ -35,9 +37,7 @@ JSON = (
     electricity_maps.from_json,
     uk_carbon.from_json,
     open_meteo.from_json,
+    octopus.from_json,
+    plain_json.from_json,
 )
 XML = (entsoe_xml.from_xml, status_xml.from_xml)
-UNKNOWN = (
-    "but not as ENTSO-E, SMARD, aWATTar, Energy-Charts, Nord Pool, Electricity Maps, "
-    "UK Carbon Intensity or Open-Meteo write it; a CSV of times and values will do"
-)

@@ -11,7 +11,8 @@ from dataclasses import replace
 from wattnap.core.energy.signal import SignalKind
 from wattnap.signals.columns import Columns
 from wattnap.signals.contents import Contents, FileError, Request, Series
-from wattnap.signals.table import Line, Table, cell, halves
+from wattnap.signals.table import Table, cell, halves
+from wattnap.tables.rows import Row
 
 _MINUTE = re.compile(r":([0-9]{2})")
 
@@ -28,7 +29,7 @@ def from_csv(table: Table, request: Request) -> Contents | None:
     series = []
     for area, rows in columns.by(table.find("^area$")).items():
         area = area or cell(table.titles, table.find(r"^bzn\|"))
-        versions: defaultdict[tuple[str, float], list[Line]] = defaultdict(list)
+        versions: defaultdict[tuple[str, float], list[Row]] = defaultdict(list)
         for row in rows:
             number = re.sub(r"\D", "", cell(row[1], sequence))
             versions[number, _step_seconds(cell(row[1], period))].append(row)
@@ -51,7 +52,7 @@ def _step_seconds(period: str) -> float:
     return 60 * ((int(end[1]) - int(start[1])) % 60 or 60) if start and end else 0
 
 
-def _in_currency(series: Series, table: Table, rows: list[Line]) -> Series:
+def _in_currency(series: Series, table: Table, rows: list[Row]) -> Series:
     """Give a price series the currency that a column names.
 
     Some exports say "[Currency/MWh]", and have the currency in a column.

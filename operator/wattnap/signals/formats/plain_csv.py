@@ -6,6 +6,8 @@ from wattnap.signals.table import Table
 
 
 def from_csv(table: Table, request: Request) -> Contents:
-    """Read every column of numbers as a series. This reader accepts any table."""
+    """Read every column of numbers, in each area, as a series. This reader accepts any table."""
     columns = Columns(table, request)
-    return Contents("CSV", list(columns.series()), columns.day_zone)
+    areas = columns.by_area().items()
+    series = [one for area, rows in areas for one in columns.series(rows, area)]
+    return Contents("CSV", series, columns.day_zone)
