@@ -17,6 +17,9 @@ from wattnap.errors import BadInputError
 from wattnap.manifests.load import Resource
 from wattnap_sim.replay.traces.trace import GPU, MAX_NODES, Machine, Trace, uniform_machines
 
+_ONE_NODE_CPUS = 64
+"""If sacct was not asked for nodes, jobs up to this size are taken to have had one."""
+
 
 @dataclass(frozen=True)
 class Size:
@@ -72,6 +75,9 @@ def _uniform(trace: Trace, size: Size) -> Sequence[Machine]:
         cpus = max(
             (math.ceil(j.cpu_milli / 1000 / j.pods) for j in trace.jobs if j.pods), default=0
         )
+        largest = math.ceil(max(job.cpu_milli for job in trace.jobs) / 1000)
+        if not cpus and trace.format == "sacct" and largest <= _ONE_NODE_CPUS:
+            cpus = largest
         if not cpus:
             raise BadInputError(
                 f"{trace.name} does not say how large a node is; pass --cpus-per-node"

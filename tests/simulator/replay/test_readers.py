@@ -183,14 +183,17 @@ def test_a_date_with_two_meanings_needs_a_flag(read):
         (SWF.replace(" 200 ", " nan "), "log:8: field 4 is 'nan'"),
         ("; MaxProcs: 4\n", "no job to replay"),
         (CSV.replace("cpus", "size"), "log:1: .* no column named cpus"),
-        (CSV.replace("3600", '"3,600"'), "log:2: duration: '3,600' may be a fraction"),
+        (
+            CSV.replace("3600", '"3,600"'),
+            "log:2: duration: '3,600' may be thousands .* --decimal-mark",
+        ),
         (CSV.replace("01:30:00", "01:30"), "log:3: .* hours or minutes"),
         (CSV.replace("4Gi", "4"), "log:2: memory: '4' needs a unit"),
         (CSV.replace("64", "-64"), "log:3: cpus: '-64' is negative"),
         (CSV.replace("2026-03-25T12:30:00Z", "12:30"), "log:3: .* lacks the year"),
         (CSV.replace("2026-03-25T12:30:00Z", "1800"), "log:3: .* mixes dates"),
         (CSV.replace("zoë", '"zoë'), "is not CSV"),
-        (SACCT.replace("|x|", "|x|y|"), "log:4: has 10 fields"),
+        (SACCT.replace("JobName", "Group").replace("|x|", "|x|y|"), "log:4: has 10 fields"),
         ("JobID|Elapsed|AllocCPUS\n", "no column Start; save sacct"),
         (RECORDING.replace('"version": 1', '"version": 2'), "log:1: is of version 2"),
         (RECORDING.replace('"daemon",', '"daemon"'), "log:3: is not a line of a recording"),
@@ -208,3 +211,89 @@ def test_a_small_gzip_that_holds_too_much_is_refused(read, monkeypatch):
     monkeypatch.setattr(source, "MAX_LINES", 1000)
     with pytest.raises(BadInputError, match="more than 1,000 lines"):
         read(gzip.compress((SWF * 200).encode()))
+
+
+def sacct(header, *rows):
+    return "\n".join(
+        [header, *(row.replace("@", "2026-03-25T12:00:00|01:00:00|8") for row in rows)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "skipped"),
+    [
+        (
+            sacct("User|JobName|Start|Elapsed|AllocCPUS", "a|x|@", "|batch|@", "|0|@", "b|x|@"),
+            {"job step": 2},
+        ),
+        (
+            sacct("JobID|User|Start|Elapsed|AllocCPUS", "77_1+|a|@", "77_1+||@", "77_1+|a|@"),
+            {"job step": 1},
+        ),
+        (sacct("JobID|Start|Elapsed|AllocCPUS", "1.0|@", "2.0|@"), {}),
+        (sacct("JobID|Start|Elapsed|AllocCPUS", "1.0|@", "1|@", "2|@", "2.0|@"), {"job step": 2}),
+        (sacct("JobID|Start|Elapsed|AllocCPUS", "1|@", "2|@", "1|@"), {"repeated": 1}),
+        (sacct("JobID|JobName|Start|Elapsed|AllocCPUS", "1|ls | wc | cat|@", "2|x|@"), {}),
+        (sacct("job_id|submit|duration|ncpus", "1|@", "2|@"), {}),
+    ],
+    ids=range(7),
+)
+def test_each_job_counts_once_however_its_steps_and_ids_were_saved(read, content, skipped):
+    trace = read(content)
+    assert [(job.start, job.run_seconds, job.cpu_milli) for job in trace.jobs] == [
+        (NOON, 3600, 8000)
+    ] * 2
+    assert trace.skipped == skipped
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            sacct("JobID|Start|Elapsed|AllocCPUS", "77_10|@", "77_1+|@"),
+            r"log:3: the JobID '77_1\+' was cut",
+        ),
+        (sacct("JobName|Start|Elapsed|AllocCPUS", "x|@", "batch|@"), "log:3: there is no JobID"),
+        (sacct("1|a|2026-03-25T12:00:00|01:00:00|8"), "has no header"),
+        ("Submit|ReqCPUS|State\n2026-03-25T12:00:00|4|FAILED\n", "no column Start or Elapsed"),
+        ('{"meta": {"slurm": {}}, "jobs": [{"job_id": 4}]}', "is sacct's JSON"),
+    ],
+    ids=range(5),
+)
+def test_sacct_output_that_cannot_be_read_is_answered_with_the_command(read, content, message):
+    with pytest.raises(BadInputError, match=f"{message}.* save sacct --allusers"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "submit,duration (min),cpus,Memory (GB),num_gpus,queue",
+        "submit,runtime_minutes,Cores,mem_gb,GPU count,queue",
+        "submit,duration,cpus,memory,gpus,queue\n,min,,GB,,",
+    ],
+)
+def test_units_in_titles_or_below_them_are_believed_and_other_columns_are_named(read, head):
+    trace = read(f"{head}\n2026-03-25T12:00:00Z,90,2,200,4,long\n")
+    assert trace.jobs == [Job(NOON, NOON, 5400, 2000, memory_bytes=200 * 10**9, gpu_milli=4000)]
+    assert trace.notes == ["Ignored in log: the columns 'queue'."]
+
+
+def test_the_zone_in_a_title_is_believed(read):
+    text = "submit (UTC),duration,cpus\n2026-03-25 12:00,1,1\n"
+    assert read(text, time_zone="Asia/Tokyo").jobs[0].start == NOON
+
+
+def test_the_column_or_the_flag_says_what_a_comma_means(read):
+    text = 'submit,duration,cpus\n0,"3,600",1\n'
+    assert read(text + "5,0.5,1\n").jobs[0].run_seconds == 3600
+    assert read(text, decimal_mark="Comma").jobs[0].run_seconds == 3.6
+
+
+def test_the_pods_of_a_service_become_replicas_that_may_move(read):
+    jobs = read("submit,duration,cpus,pods,service\n0,60,3,2,web\n0,60,3,2,\n").jobs
+    assert [(job.cpu_milli, job.service and job.service.owner) for job in jobs] == [
+        (1500, "web"),
+        (1500, "web"),
+        (3000, None),
+    ]

@@ -202,3 +202,33 @@ def test_a_small_saving_is_given_up_for_fewer_wakes(save):
     assert patient["savedPerYear"] == pytest.approx(
         {"kwh": kwh, "money": 2 * kwh, "co2Kg": 0.4 * kwh}
     )
+
+
+def test_small_jobs_of_sacct_without_nodes_are_taken_to_have_had_one_and_large_ones_are_asked_about(
+    save,
+):
+    log = "JobID|Start|Elapsed|AllocCPUS\n1|2026-03-25T12:00:00|10:00|4\n"
+    log += "2|2026-03-25T14:00:00|10:00|{}\n"
+    result = simulate(save("small", log.format(8)), "--policy=break-even")
+    assert (result["nodes"], result["notes"][1][:26]) == (1, "Assumed --cpus-per-node 8,")
+    with pytest.raises(BadInputError, match="pass --cpus-per-node"):
+        simulate(save("large", log.format(500)))
+
+
+def test_waste_on_shared_nodes_counts_from_the_lower_bound(save):
+    halves = save("log", "submit,duration,cpus\n0,900,2\n5000,900,2\n9000,1,2\n")
+    result = simulate(halves, *SIZE, "--policy=break-even")
+    (policy,), bound = result["policies"], result["lowerBound"]["energyKwh"]
+    assert bound == pytest.approx((900 * 242 + (2 * 9000 - 900) * 5.8) / 3.6e6)
+    assert policy["wasteKwh"] == pytest.approx(policy["energyKwh"] - bound)
+
+
+def test_policies_side_by_side_give_what_they_give_in_turn(save):
+    rows = "".join(f"{400 * n},{1 + n % 700},4\n" for n in range(2100))
+    flags = (
+        save("log", "submit,duration,cpus\n" + rows),
+        *SIZE,
+        "--policy=break-even",
+        "--policy=two-spares",
+    )
+    assert simulate(*flags, "--workers=2") == simulate(*flags, "--workers=1")

@@ -4,7 +4,7 @@ import json
 import time
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 import typer
@@ -37,6 +37,10 @@ def seed(
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2026.")
     ] = None,
+    decimal_mark: Annotated[
+        Literal["Point", "Comma"] | None,
+        typer.Option(case_sensitive=False, help="How to read 1,234."),
+    ] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: OutputOption = Output.TEXT,
@@ -63,7 +67,7 @@ def seed(
         return model, spec, await _machines(client, pool, spec), sleep
 
     model, spec, machines, sleep = on_cluster(kubeconfig, context, look)
-    log = read_trace(TraceFile(trace, time_zone or spec.time_zone, day_first))
+    log = read_trace(TraceFile(trace, time_zone or spec.time_zone, day_first, None, decimal_mark))
     used = sleep.get("model") == name
     # Until the policy names the model, its strategy may be about to change.
     strategy = SleepSpec.model_validate(sleep) if used else SleepSpec(strategy="WDPM")

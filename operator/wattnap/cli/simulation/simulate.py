@@ -1,6 +1,7 @@
 """`wattnap simulate`: replays a job log under each policy, and compares them."""
 
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -78,6 +79,13 @@ def command(
     price: PriceOption = Rates.price,
     currency: CurrencyOption = Rates.currency,
     carbon: CarbonOption = Rates.grams,
+    decimal_mark: Annotated[
+        Literal["Point", "Comma"] | None, _option("Log", "How to read 1,234.", case_sensitive=False)
+    ] = None,
+    workers: Annotated[
+        int | None,
+        _option("Policies", "How many to replay at once. By default one for each CPU.", min=1),
+    ] = None,
 ) -> None:
     """Replay a job log through the operator's own decisions, and compare policies."""
     from wattnap_sim.replay import comparison, fleet, policies, scenario
@@ -109,13 +117,19 @@ def command(
     resources = policies.read_resources(files or ())
     chosen = policies.choose(resources, policy or ())
 
-    log = read_trace(TraceFile(trace, time_zone, day_first, node_list)) if trace else sample_trace()
+    log = (
+        read_trace(TraceFile(trace, time_zone, day_first, node_list, decimal_mark))
+        if trace
+        else sample_trace()
+    )
     prepared = scenario.prepare(log, fleet.machines_for(log, size, resources, profile), settings)
     prepared = scenario.with_schedules(prepared, resources, shift=shift)
     prepared = scenario.with_datasets(prepared, resources)
     candidates = [policies.candidate(each, resources, prepared) for each in chosen]
     with terminal.showing_progress(stderr, [each.name for each in candidates]) as progress:
-        result = comparison.compare(prepared, candidates, max_wait_seconds, progress)
+        result = comparison.compare(
+            prepared, candidates, max_wait_seconds, progress, workers or os.cpu_count() or 1
+        )
     result = replace(result, rates=priced)
     emit(output, result.as_json(), lambda: terminal.render(result))
     if report:

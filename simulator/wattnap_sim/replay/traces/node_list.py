@@ -2,29 +2,33 @@
 
 from collections.abc import Collection
 
-from wattnap_sim.replay.traces.cells import number, size_bytes, whole
+from wattnap_sim.replay.traces.cells import size_bytes, thousandths, whole
 from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.table import TraceTable
 from wattnap_sim.replay.traces.trace import GPU, GPU_MODEL, MAX_NODES, Machine
 
-_NAME = ("name", "sn", "node")
+_NAME = ("name", "sn", "node", "hostname")
+CPUS = ("cpus", "cpu", "cores", "ncpus", "numcpus", "ncores", "cpucount", "cpucores", "vcpus")
+GPUS = ("gpus", "gpu", "ngpus", "numgpus", "numgpu", "gpucount", "gpunum")
+MEMORY = ("memory", "mem", "ram")
 
 
 def _is_header(names: Collection[str]) -> bool:
-    return any(name in names for name in _NAME) and ("cpus" in names or "cpumilli" in names)
+    return any(name in names for name in _NAME) and (
+        "cpumilli" in names or any(name in names for name in CPUS)
+    )
 
 
-def read_node_list(source: TraceFile) -> tuple[Machine, ...]:
+def read_node_list(source: TraceFile, notes: list[str]) -> tuple[Machine, ...]:
     """Read a machine from each row of a table of nodes."""
     table = TraceTable(source, _is_header)
-    name, gpus = table.column(*_NAME), table.column("gpus", "gpu")
-    cpus, cpu_milli, memory, mib, model = map(
-        table.column, ("cpus", "cpumilli", "memory", "memorymib", "model")
-    )
+    name, gpus = table.column(*_NAME), table.column(*GPUS)
+    cpus, memory = table.column(*CPUS), table.column(*MEMORY)
+    cpu_milli, mib, model = map(table.column, ("cpumilli", "memorymib", "model"))
     machines: dict[str, Machine] = {}
     for _ in table:
         sizes = {
-            "cpu": table.get(cpu_milli, whole) or round(1000 * (table.get(cpus, number) or 0)),
+            "cpu": table.get(cpu_milli, whole) or table.get(cpus, thousandths) or 0,
             "memory": table.get(memory, size_bytes) or (table.get(mib, whole) or 0) << 20,
             GPU: 1000 * (table.get(gpus, whole) or 0),
         }
@@ -38,4 +42,5 @@ def read_node_list(source: TraceFile) -> tuple[Machine, ...]:
         machines[key] = Machine(key, {r: n for r, n in sizes.items() if n}, labels=labels)
     if not machines:
         raise source.error(None, "lists no node")
+    notes += table.notes
     return tuple(machines.values())

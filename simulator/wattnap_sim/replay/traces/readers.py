@@ -26,8 +26,10 @@ def read_trace(file: Path | TraceFile) -> Trace:
             if not trace.jobs:
                 raise source.error(None, f"has no job to replay{reasons(trace)}")
             if source.node_list:
-                trace.machines = read_node_list(TraceFile(source.node_list))
+                trace.machines = read_node_list(TraceFile(source.node_list), trace.notes)
             return trace
+    if cause := sacct.why_unreadable(head):
+        raise source.error(None, cause)
     raise source.error(
         None,
         "is in no known format: SWF, the output of sacct --parsable2, Alibaba's pod list, "

@@ -1,90 +1,114 @@
-"""Reads a table with a header row, as programs and spreadsheets save one."""
+"""A cursor over a table of jobs or nodes, whose columns are known by their titles."""
 
-import csv
-import itertools
-import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar
 
+from wattnap.tables.numbers import MARKS, TwoMeaningsError, decimal_mark, is_missing
+from wattnap.tables.rows import ALIGNED, SEPARATORS, Row, Sheet, below, find_sheet, plain, trimmed
+from wattnap.tables.text import TableError
+from wattnap_sim.replay.traces.cells import UNIT, Style
 from wattnap_sim.replay.traces.source import TraceFile
 
 T = TypeVar("T")
 IsHeader = Callable[[Collection[str]], bool]
-"""Gets the column names in lower case, with nothing but their letters and digits."""
+"""Gets the column names in lower case, without units, spaces and punctuation."""
 
-_SEPARATORS = "|,;\t "
-_RULE = re.compile(r"-+( -+)+\s*")
-_EMPTY = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"))
+_UNIT_IN_TITLE = re.compile(rf"(.+?)(?: ?[(\[](.*)[)\]]|(?:[ _]in)?[ _]({UNIT}))", re.IGNORECASE)
+_FREE_TEXT = ("jobname", "name", "comment", "submitline", "workdir", "constraints")
 
 
-def _split(line: str, separator: str) -> list[str]:
-    try:
-        return (
-            line.split() if separator == " " else next(csv.reader([line], delimiter=separator), [])
+def _name_and_unit(title: str) -> tuple[str, str]:
+    found = _UNIT_IN_TITLE.fullmatch(title[:200])
+    return (plain(found[1]), found[2] or found[3] or "") if found else (plain(title), "")
+
+
+def _find(text: str, is_header: IsHeader) -> Sheet | None:
+    def is_it(cells: list[str]) -> bool:
+        return is_header(
+            {name for cell in cells[:500] for name in (plain(cell), _name_and_unit(cell)[0])}
         )
-    except csv.Error:
-        return []
 
-
-def _names(cells: Iterable[str]) -> list[str]:
-    return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-
-
-def separator_of(line: str, is_header: IsHeader) -> str | None:
-    """Return the separator with which the line is the header, or None if it is not."""
-    return next((s for s in _SEPARATORS if is_header(_names(_split(line, s)))), None)
+    # sacct quotes nothing, and a job's name may hold a lone quotation mark.
+    return find_sheet(text, below(is_it), separators=SEPARATORS + ALIGNED, unquoted="|")
 
 
 def has_header(head: Sequence[str], is_header: IsHeader) -> bool:
     """Return whether any of the first lines is the header."""
-    return any(separator_of(line, is_header) for line in head)
+    return _find("".join(head), is_header) is not None
 
 
 class TraceTable:
-    """A cursor over a table's rows, which skips titles above the header and empty rows."""
+    """Steps through a table's rows, and skips titles, remarks and repeated headers."""
 
     def __init__(self, source: TraceFile, is_header: IsHeader) -> None:
         self.source = source
-        self.line = 0
-        self._texts = self._counted()
-        for text in self._texts:
-            if separator := separator_of(text, is_header):
-                break
-        else:
+        try:
+            sheet = _find(source.text, is_header)
+        except TableError as error:
+            raise source.error(error.line, str(error)) from None
+        if sheet is None:
             raise source.error(None, "has no header row with the columns that are needed")
-        self.separator = separator
-        self._titles = [title.strip() for title in _split(text, separator)]
-        # Where nothing is quoted, one field too many is a separator inside a value.
-        self._most_cells = len(self._titles) if separator == "|" else math.inf
-        while not self._titles[-1]:
-            self._titles.pop()
-        self._names = _names(self._titles)
+        self._sheet, (self.line, self._header) = sheet, sheet.above[-1]
+        self._titles = trimmed(self._header)
+        self._names, units = zip(*map(_name_and_unit, self._titles), strict=True)
+        self._styles = [Style(MARKS.get(source.decimal_mark or "", ""), unit) for unit in units]
+        self._taken: set[int] = set()
         self._cells: list[str] = []
         self.remarks = 0
         """How many lines below the header were text, and no row."""
 
+    @property
+    def notes(self) -> list[str]:
+        """A note that names the columns which were not asked for, if there are any."""
+        titles = [repr(t[:40]) for n, t in enumerate(self._titles) if t and n not in self._taken]
+        return [
+            f"Ignored in {self.source.path.name}: the columns {', '.join(titles[:30])}."
+        ] * bool(titles)
+
     def column(self, *names: str) -> int | None:
         """Return the index of the first of these columns that the table has, or None."""
         for name in names:
-            if self._names.count(name) > 1:
+            exact = [n for n, title in enumerate(self._titles) if plain(title) == name]
+            found = exact or [n for n, each in enumerate(self._names) if each == name]
+            if len(found) > 1:
                 raise self.source.error(self.line, f"there are two columns named {name}")
-            if name in self._names:
-                return self._names.index(name)
+            if found:
+                self._taken.update(found)
+                return found[0]
         return None
 
+    def cells(self, column: int) -> Iterator[str]:
+        """Yield a whole column, without moving the cursor."""
+        return (cells[column] for _, cells in self._rows() if column < len(cells))
+
     def __iter__(self) -> Iterator[None]:
-        width = len(self._names)
-        for cells in self._rows():
-            self._cells = cells = [cell.strip() for cell in cells]
-            if not any(cells) or (cells[0] == self._titles[0] and cells[:width] == self._titles):
+        width, titles = len(self._titles), self._titles
+        # Where nothing is quoted, one field too many is a separator inside a value.
+        most = width if self._sheet.quoted else len(self._header)
+        free = [n for n, name in enumerate(self._names) if name in _FREE_TEXT]
+        for index, (self.line, cells) in enumerate(self._rows()):  # noqa: B020 (the cursor)
+            self._cells, extra = cells, len(cells) - most
+            if extra > 0 and len(free) == 1 and not self._sheet.quoted:
+                cells[free[0] : free[0] + extra + 1] = [
+                    "|".join(cells[free[0] : free[0] + extra + 1])
+                ]
+            if (cells[0] == titles[0] and cells[:width] == titles) or (
+                not index and self._take_units(cells)
+            ):
                 continue
-            is_text = not any(cells[1:]) and not cells[0][0].isdigit()
-            if is_text or cells[0].lower() in ("total", "sum"):
+            if (not any(cells[1:]) and not cells[0][0].isdigit()) or cells[0].lower() in (
+                "total",
+                "sum",
+            ):
                 self.remarks += 1
-            elif len(cells) < width or any(cells[width:]) or len(cells) > self._most_cells:
+            elif (
+                len(cells) < width
+                or any(cells[width:])
+                or (len(cells) > most and not self._sheet.quoted)
+            ):
                 cause = f"has {len(cells)} fields, but the header has {width}"
-                hint = f"; does a value contain {self.separator!r}?" if len(cells) > width else ""
+                hint = f"; does a value contain {self._sheet.separator!r}?" * (len(cells) > width)
                 raise self.source.error(self.line, cause + hint)
             else:
                 yield
@@ -93,39 +117,41 @@ class TraceTable:
         """Return the current row's cell, or "" for a missing column."""
         return "" if column is None else self._cells[column]
 
-    def get(self, column: int | None, parse: Callable[[str], T]) -> T | None:
+    def get(self, column: int | None, parse: Callable[[str, Style], T]) -> T | None:
         """Parse the current row's cell, or return None for a missing column or an empty cell.
 
         `parse` raises ValueError with the cause.
         """
-        if column is None or (text := self._cells[column]).lower() in _EMPTY:
+        if column is None or is_missing(text := self._cells[column]) or text.lower() == "unknown":
             return None
         try:
-            return parse(text)
+            try:
+                return parse(text, self._styles[column])
+            except TwoMeaningsError:
+                # Spreadsheets separate with semicolons where the point groups thousands.
+                usual = "" if "," in text or self._sheet.separator == ";" else "."
+                style = self._styles[column]._replace(
+                    mark=decimal_mark(self.cells(column)) or usual
+                )
+                self._styles[column] = style
+                return parse(text, style)
         except ValueError as error:
-            cause = f"{self._titles[column][:40]}: {text[:60]!r} {error}"
+            fix = "; pass --decimal-mark Point or Comma" * isinstance(error, TwoMeaningsError)
+            cause = f"{self._titles[column][:40]}: {text[:60]!r} {error}{fix}"
             raise self.source.error(self.line, cause) from error
 
-    def _counted(self) -> Iterator[str]:
-        for number, text in self.source.lines():
-            self.line = number
-            yield text
+    def _take_units(self, cells: list[str]) -> bool:
+        """Return whether the row gives the columns' units, and if so use them."""
+        units = [cell.strip("()[]-") for cell in cells]
+        known = any(re.fullmatch(UNIT, unit, re.IGNORECASE) for unit in units)
+        if not known or re.search(r"\d", "".join(units)):
+            return False
+        for n, unit in enumerate(units[: len(self._styles)]):
+            self._styles[n] = self._styles[n]._replace(unit=unit or self._styles[n].unit)
+        return True
 
-    def _rows(self) -> Iterator[list[str]]:
-        texts = self._texts
-        if self.separator == " ":
-            # Aligned columns, whose widths a row of dashes gives.
-            rule = next(texts, "")
-            if not _RULE.fullmatch(rule):
-                yield from map(str.split, itertools.chain([rule], texts))
-            spans = [slice(*dashes.span()) for dashes in re.finditer("-+", rule)]
-            yield from ([text[span] for span in spans] for text in texts)
-        elif self.separator == "|":
-            # sacct quotes nothing, and a job's name may hold a lone quotation mark.
-            yield from ([cell.strip('"\n') for cell in text.split("|")] for text in texts)
-        else:
-            reader = csv.reader(texts, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                yield from reader
-            except csv.Error as error:
-                raise self.source.error(self.line, f"is not CSV: {error}") from error
+    def _rows(self) -> Iterator[Row]:
+        try:
+            yield from self._sheet.rows()
+        except TableError as error:
+            raise self.source.error(error.line, f"is not CSV: {error}") from None

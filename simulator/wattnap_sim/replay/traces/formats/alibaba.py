@@ -6,7 +6,7 @@ The GPUs of a node are shared as one amount, so a pod's share may straddle two o
 from collections.abc import Collection, Sequence
 
 from wattnap.core.model.constraints import Alternatives, Requirement
-from wattnap_sim.replay.traces.cells import whole
+from wattnap_sim.replay.traces.cells import Style, whole
 from wattnap_sim.replay.traces.node_list import read_node_list
 from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.table import TraceTable, has_header
@@ -49,10 +49,10 @@ def read(source: TraceFile) -> Trace:
         trace.add(job)
     trace.skipped.update(["not a row"] * table.remarks)
     if not source.node_list and (beside := source.path.with_name(_NODE_LIST)).is_file():
-        trace.machines = read_node_list(TraceFile(beside))
+        trace.machines = read_node_list(TraceFile(beside), trace.notes)
         trace.notes.append(f"The nodes are those of {_NODE_LIST}.")
     return trace
 
 
-def _affinity(models: str) -> tuple[Alternatives, ...]:
+def _affinity(models: str, _: Style) -> tuple[Alternatives, ...]:
     return (((Requirement(GPU_MODEL, "In", tuple(sorted(set(models.split("|"))))),),),)
