@@ -95,3 +95,19 @@ def test_every_published_result_makes_a_valid_profile():
     assert len(profiles) == 619
     assert (profiles[0].idle_watts, profiles[0].watts_at(0.5)) == (69.2, 170)
     assert profiles[0].speed == pytest.approx(917_430 / 24, abs=0.1)
+
+
+def test_specs_own_titles_are_read_and_its_cores_are_those_of_all_nodes(tmp_path):
+    titles = ["System", "Nodes", "# Cores", "# Threads Per Core", "ssj_ops @ 100% of target load"]
+    titles += [f"Average watts @ {load}% of target load" for load in range(100, 0, -10)]
+    row = ["Twin", "2", "16", "2", '"640,000"', *map(str, range(400, 200, -20)), "120"]
+    (path := tmp_path / "a.csv").write_text(
+        f"{','.join(titles)},Average watts @ active idle\n{','.join(row)}"
+    )
+    (result,) = read_results(path)
+    assert (result.curve[0], result.curve[-1], result.threads, result.speed) == (
+        60,
+        200,
+        16,
+        20_000,
+    )

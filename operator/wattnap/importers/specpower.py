@@ -1,13 +1,10 @@
 """Reads SPECpower_ssj2008 results: SPEC's own text report, or a table with one result in a row.
 
-The table has the column titles of Green Coding Solutions' spec_data.csv. SPEC measures a tuned,
-sparsely equipped machine, and neither its boot nor its draw when off.
+The table has the column titles of SPEC's own export, or of Green Coding Solutions' spec_data.csv.
+SPEC measures a tuned, sparsely equipped machine, and neither its boot nor its draw when off.
 """
 
-import csv
 import html
-import io
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from wattnap.errors import BadInputError
+from wattnap.tables.numbers import TwoMeaningsError, number
+from wattnap.tables.rows import Sheet, below, find_sheet, plain
+from wattnap.tables.text import TableError, decode
 
 MAX_FILE_BYTES = 16 << 20
 
@@ -30,7 +30,19 @@ _REPORT_FIELDS = {
     "Hardware_Availability": "Hardware Availability",
     "Nodes": "# of Identical Nodes",
 }
-_GROUPED = re.compile(r"\d{1,3}([, ']\d{3})+(\.\d+)?|\d{1,3}(\.\d{3}){2,}")
+_SPECS_TITLES = {
+    "ActiveIdle": "Average watts @ active idle",
+    **{f"{load}_AvgPower": f"Average watts @ {load}% of target load" for load in _LOADS},
+    "100_ssj_ops": "ssj_ops @ 100% of target load",
+    "HW_Vendor": "Hardware Vendor",
+    "HW_Model": "System",
+    "HW_CPUName": "Processor",
+    "Cores": "# Cores",
+    "ThreadsPerCore": "# Threads Per Core",
+}
+_KEYS = {plain(title): key for key, title in _SPECS_TITLES.items()} | {
+    plain(key): key for key in (*_NEEDED, *_REPORT_FIELDS, "Test_Method")
+}
 _TOLERATED_DIP = 0.05
 
 
@@ -100,22 +112,32 @@ class Record:
             model=self.text("HW_Model"),
             cpu=self.text("HW_CPUName"),
             available=self.text("Hardware_Availability"),
-            threads=max(1, int(self._number("HW_HardwareThreads"))),
+            threads=max(1, int(self._threads())),
             ssj_ops=self._number("100_ssj_ops") / nodes,
             curve=tuple(round(each / nodes, 1) for each in curve),
         )
 
     def _number(self, key: str) -> float:
         text = self.text(key).partition("(")[0].strip()
-        if _GROUPED.fullmatch(text):
-            text = re.sub(r"[, ']" if text.count(".") < 2 else r"\.", "", text)
-        elif re.fullmatch(r"\d{1,3}\.\d{3}", text):
-            raise self._bad(key, "may be thousands or a fraction; write it without grouping")
-        if not re.fullmatch(r"\d{1,12}([.,]\d+)?([eE]\+?\d{1,2})?", text):
-            raise self._bad(key, "is not a number")
-        if not (number := float(text.replace(",", "."))):
-            raise self._bad(key, "must be more than zero")
-        return number
+        try:
+            try:
+                value = number(text)
+            except TwoMeaningsError:
+                # SPEC gives no figure three decimals, and groups with commas.
+                value = number(text, "." if "," in text else "")
+        except ValueError as error:
+            raise self._bad(key, str(error)) from None
+        if not 0 < value < 1e12:
+            raise self._bad(key, "must be more than zero, and less than 1e12")
+        return value
+
+    def _threads(self) -> float:
+        if "HW_HardwareThreads" in self.cells:
+            return self._number("HW_HardwareThreads")
+        each = self._number("ThreadsPerCore") if "ThreadsPerCore" in self.cells else 1
+        return (
+            each * self._number("Cores") / (self._number("Nodes") if "Nodes" in self.cells else 1)
+        )
 
     def _bad(self, key: str, cause: str) -> BadInputError:
         line, text = self.cells[key]
@@ -136,62 +158,70 @@ def read_records(path: Path) -> list[Record]:
         raise BadInputError(f"{path}: cannot be read: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:
         raise BadInputError(f"{path}: is larger than {MAX_FILE_BYTES >> 20} MiB")
-    # Only names can hold other than ASCII, and SPEC's older reports are not UTF-8.
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    text = re.sub(r"\x1b\[[0-9;]*m|\x00", "", text)
-    lines = io.StringIO(text, newline=None).readlines()
-    for index, line in enumerate(lines):
-        if "avgpower" in line.lower():
-            if records := list(_table(str(path), lines, index)):
+    text = re.sub(r"\x1b\[[0-9;]*m", "", decode(data))
+    try:
+        if sheet := find_sheet(text, below(lambda cells: "100_AvgPower" in _keys(cells))):
+            if records := list(_table(str(path), sheet)):
                 return records
             raise BadInputError(f"{path}: has no row of values")
+    except TableError as error:
+        raise BadInputError(f"{path}:{error.line}: {error}") from None
+    lines = text.splitlines()
+    for line in lines:
         if "<html" in line.lower():
             raise BadInputError(f"{path}: is a web page; save the result's Text version")
         if "Benchmark Results Summary" in " ".join(line.split()):
             return [_report(str(path), lines)]
-    raise BadInputError(f"{path}: is neither a SPECpower text report nor a table with 100_AvgPower")
+    raise BadInputError(
+        f"{path}: is neither a SPECpower text report nor a table with the watts at 100% load"
+    )
 
 
-def _table(file: str, lines: Sequence[str], header: int) -> Iterator[Record]:
-    reader = csv.reader(lines[header:], delimiter=max("|\t;,", key=lines[header].count))
-    known = {_plain(key): key for key in (*_NEEDED, *_REPORT_FIELDS, "Test_Method")}
-    try:
-        titles = [known.get(_plain(title), "") for title in next(reader)]
-        for key in _NEEDED:
-            if titles.count(key) != 1:
-                raise BadInputError(f"{file}:{header + 1}: needs exactly one column {key}")
-        # Empty rows, notes and rows of units are not counted.
-        rows = (cells for cells in reader if sum(cell.strip()[:1].isdigit() for cell in cells) > 1)
-        for row, cells in enumerate(rows, 1):
-            line = header + reader.line_num
-            cells += [""] * (len(titles) - len(cells))
-            named = {key: (line, cell) for key, cell in zip(titles, cells, strict=False) if key}
-            yield Record(file, row, named)
-    except csv.Error as error:
-        raise BadInputError(f"{file}:{header + reader.line_num}: {error}") from error
+def _keys(titles: Sequence[str]) -> list[str]:
+    return [_KEYS.get(plain(title), "") for title in titles]
 
 
-def _plain(title: str) -> str:
-    return re.sub("[^a-z0-9]", "", title.lower())
+def _table(file: str, sheet: Sheet) -> Iterator[Record]:
+    header, titles = sheet.above[-1]
+    keys = _keys(titles)
+    # Green Coding's own titles come first, where a table has both.
+    for n, title in enumerate(titles):
+        if plain(title) != plain(keys[n]) and plain(keys[n]) in map(plain, titles):
+            keys[n] = ""
+    for key in _NEEDED:
+        if keys.count(key) != 1 and not (key == "HW_HardwareThreads" and "Cores" in keys):
+            raise BadInputError(f"{file}:{header}: needs exactly one column {key}")
+    # Notes, totals and rows of units are not counted.
+    rows = (
+        row
+        for row in sheet.rows()
+        if plain(row[1][0]) not in ("total", "sum")
+        and sum(cell[:1].isdigit() for cell in row[1]) > 1
+    )
+    for row, (line, cells) in enumerate(rows, 1):
+        cells += [""] * (len(keys) - len(cells))
+        yield Record(
+            file, row, {key: (line, cell) for key, cell in zip(keys, cells, strict=False) if key}
+        )
 
 
 def _report(file: str, lines: Sequence[str]) -> Record:
     cells: dict[str, tuple[int, str]] = {}
     labels = {label: key for key, label in _REPORT_FIELDS.items()}
     sets = 0
-    for number, line in enumerate(lines, 1):
+    for at, line in enumerate(lines, 1):
         label, _, value = " ".join(line.split()).partition(":")
         columns = [column.strip() for column in line.split("|")]
         if label == "Controller System":  # It has a vendor and a model too.
             break
         sets += label == "Set Identifier"
         if label in labels:
-            cells.setdefault(labels[label], (number, value + _continuation(lines, number)))
+            cells.setdefault(labels[label], (at, value + _continuation(lines, at)))
         elif len(columns) == 5 and re.fullmatch(r"\d+0%", columns[0]):
-            cells.setdefault(f"{columns[0][:-1]}_AvgPower", (number, columns[3]))
-            cells.setdefault(f"{columns[0][:-1]}_ssj_ops", (number, columns[2]))
+            cells.setdefault(f"{columns[0][:-1]}_AvgPower", (at, columns[3]))
+            cells.setdefault(f"{columns[0][:-1]}_ssj_ops", (at, columns[2]))
         elif len(columns) == 4 and columns[0].split() == ["Active", "Idle"]:
-            cells.setdefault("ActiveIdle", (number, columns[2]))
+            cells.setdefault("ActiveIdle", (at, columns[2]))
     if sets > 1:
         raise BadInputError(f"{file}: measures {sets} sets of machines together")
     for key in _NEEDED:

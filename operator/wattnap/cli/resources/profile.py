@@ -62,6 +62,11 @@ def import_(
     }
     if unset := [key for key, value in given.items() if value is None]:
         stderr.print(f"note: SPEC does not measure {' or '.join(unset)}, so defaults apply")
+    stderr.print(
+        f"{record.title}: {result.curve[0]:g} W idle, {result.curve[-1]:g} W busy, and a speed of "
+        f"{result.speed:g} on each of {result.threads} threads",
+        soft_wrap=True,
+    )
     emit(output, manifest, lambda: yaml.safe_dump(manifest, sort_keys=False, width=200).rstrip())
 
 
