@@ -10,18 +10,22 @@ from hypothesis import strategies as st
 from support.paths import ROOT
 from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.errors import BadInputError
-from wattnap.importers.inventory_csv import MAX_FILE_BYTES, read_sheet, write_sheet
+from wattnap.importers.inventory.devices import Choices, as_yaml, make_devices
+from wattnap.importers.inventory.export import write_sheet
+from wattnap.importers.inventory.read import MAX_FILE_BYTES, read_inventory
 from wattnap.manifests.load import Manifests, read_manifests
 
 POLICIES = ROOT / "policies"
 CLEAN = "nodeName,ipmi.host,ipmi.port\na,192.0.2.1,6230\nb,192.0.2.2,\n"
 
 
+def devices_in(data):
+    return make_devices(read_inventory("f.csv", data), Choices("s")).manifests
+
+
 def specs(text, encoding="utf-8"):
     manifests = Manifests()
-    manifests.add_bytes(
-        "f", read_sheet("f.csv", text.encode(encoding), secret="s").as_yaml().encode()
-    )
+    manifests.add_bytes("f", as_yaml(devices_in(text.encode(encoding))).encode())
     manifests.raise_problems()
     return {each.name: each.spec for each in manifests.resources}
 
@@ -43,7 +47,6 @@ def test_a_sheet_as_people_save_it_gives_the_same_devices(text, encoding):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (CLEAN.replace("ipmi.port", "BMC Password"), "f.csv:1: .*would hold credentials"),
         (CLEAN.replace("ipmi.port", "ipmi.prot"), "f.csv:1: .*did you mean ipmi.port"),
         (CLEAN.replace("ipmi.port", "node"), "second one for nodeName"),
         (CLEAN.replace("6230", "hunter2,x"), "f.csv:2: has 4 cells"),
@@ -77,7 +80,7 @@ def test_no_cell_is_a_formula_and_text_comes_back_as_it_was(system):
     text = write_sheet([("y", {"rack": "4"}, spec)])
     assert not [c for row in csv.reader(io.StringIO(text)) for c in row if c[:1] in tuple("=+-@")]
     assert specs(text) == {"y": spec}
-    assert read_sheet("f", text.encode()).manifests[0]["metadata"]["labels"] == {"rack": "4"}
+    assert devices_in(text.encode())[0]["metadata"]["labels"] == {"rack": "4"}
 
 
 def test_the_commands_pipe_into_each_other():

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.cluster import CUT, ON, SHUTDOWN, eventually, stays
+from support.cluster import CUT, ON, SHUTDOWN, eventually, install_crd, stays
 from support.onboarding import heard, wake_test, without_bmc
 
 machines = pytest.mark.machines
@@ -146,3 +146,26 @@ def test_a_bmc_that_hangs_holds_up_no_other_node(cluster):
     cluster.pool()
     cluster.reach("Asleep", node)
     assert cluster.resets(hung) == []
+
+
+@machines(2)
+def test_the_clusters_bare_metal_hosts_are_imported_and_matched_to_their_nodes(cluster):
+    first, second = cluster.nodes
+    install_crd(cluster.lab, "metal3.io", "v1alpha1", "BareMetalHost")
+    hosts = cluster.path("baremetalhosts", "/apis/metal3.io/v1alpha1")
+    eventually(lambda: cluster.exists(hosts))
+    head = {"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost"}
+    for name in (first, "by-label", "spare"):
+        body = {"metadata": {"name": name}, "spec": {"bmc": {"address": "ipmi://192.0.2.1"}}}
+        made = cluster.lab.api("POST", hosts, head | body)
+        if name == "by-label":
+            cluster.edit_node(second, labels={"metal3.io/uuid": made["metadata"]["uid"]})
+    result = cluster.wattnap("devices", "import", "--from-metal3", "-o", "json")
+    specs = [item["spec"] for item in json.loads(result.stdout)["items"]]
+    ours = {
+        s["metal3"]["name"]: s["nodeName"]
+        for s in specs
+        if s["metal3"]["namespace"] == cluster.name
+    }
+    assert ours == {first: first, "by-label": second}
+    assert "'spare'" in result.stderr

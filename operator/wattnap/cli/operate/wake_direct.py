@@ -13,16 +13,18 @@ from wattnap.admin.takeover import Takeover, profile_for
 from wattnap.api.v1alpha1.device import DeviceSpec
 from wattnap.api.v1alpha1.profile import ProfileSpec
 from wattnap.cli.cluster import interruptibly, require_nodes
-from wattnap.cli.output import Output, emit, stderr, table
+from wattnap.cli.output import Output, emit, read_input, stderr, table
 from wattnap.controllers.state.secrets import Credentials
 from wattnap.core.model.device import DeviceState
 from wattnap.core.reasons import Reason, Why
 from wattnap.drivers.hosts import AllowedHosts
 from wattnap.errors import BadInputError, WattnapError
-from wattnap.importers.inventory_csv import MAX_FILE_BYTES, read_sheet
+from wattnap.importers.inventory.devices import Choices, make_devices
+from wattnap.importers.inventory.read import MAX_FILE_BYTES, read_inventory
 from wattnap.kube.client.rest import Client, Json
 from wattnap.kube.client.scheduling_gates import lift_all
 from wattnap.manifests.load import Manifests, read_manifests
+from wattnap.tables.text import decode
 
 _MAX_SECRET_BYTES = 1 << 20
 
@@ -103,12 +105,8 @@ def _outcome(machines: Collection[Machine]) -> Json:
 
 
 def _read_inventory(path: Path) -> dict[str, Machine]:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        try:
-            with path.open("rb") as stream:
-                sheet = read_sheet(str(path), stream.read(MAX_FILE_BYTES + 1))
-        except OSError as error:
-            raise BadInputError(f"{path}: cannot be read: {error.strerror}") from error
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        sheet = make_devices(read_inventory(*read_input(path, MAX_FILE_BYTES + 1)), Choices())
         manifests = Manifests()
         for each in sheet.manifests:
             manifests.add_bytes(str(path), json.dumps(each).encode())
@@ -158,7 +156,7 @@ class _LocalSecrets:
             return None
         except OSError as error:
             raise WattnapError(f"{path}: cannot be read: {error.strerror}") from error
-        return data.decode(json.detect_encoding(data), errors="replace")
+        return decode(data)
 
 
 class _NoApi:

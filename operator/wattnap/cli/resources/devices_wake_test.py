@@ -45,6 +45,20 @@ async def run_test(client: Client, node: str, confirm: bool, wait_seconds: float
     return names | figures | {"message": test.get("message", "")}
 
 
+async def run_all_tests(client: Client, wait_seconds: float) -> list[Json]:
+    """Test the nodes in turn. Stop at a test that fails or lasts, since its node may be off."""
+    named = {device.spec.get("nodeName", "") for device in await resources(client, DEVICE)}
+    if not (nodes := sorted(named.intersection(await nodes_by_name(client)))):
+        raise BadInputError("no PowerDevice names a node of this cluster")
+    results: list[Json] = []
+    for node in nodes:
+        results.append(await run_test(client, node, False, wait_seconds))
+        if results[-1]["result"] not in ("Passed", "Abandoned"):
+            stderr.print(f"Stopped. Nodes not tested: {len(nodes) - len(results)}")
+            break
+    return results
+
+
 async def _device_of(client: Client, node: str) -> tuple[Custom, DeviceSpec]:
     devices = [d for d in await resources(client, DEVICE) if d.spec.get("nodeName") == node]
     if len(devices) != 1:

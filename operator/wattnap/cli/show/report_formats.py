@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from wattnap.cli.output import table
-from wattnap.importers.inventory_columns import to_cell
+from wattnap.importers.inventory.columns import to_cell
 from wattnap.kube.client.rest import Json
 
 # A meter is read only some seconds after the operator starts, so no month is measured in full.
