@@ -80,6 +80,17 @@ def replay(
 
 
 @app.command()
+def readers(
+    seed: SeedOption = 0, data: DataOption = None, output: OutputOption = Output.TEXT
+) -> None:
+    """How the time and the memory of each reader of files grow with the file."""
+    from wattnap_sim.studies.benchmarks.readers import run_readers
+
+    result = run_readers(seed, stderr.print)
+    emit(output, result.as_json(), result.render)
+
+
+@app.command()
 def deferral(
     log: Annotated[
         list[str] | None,
@@ -232,6 +243,23 @@ def resident(
     from wattnap_sim.studies.benchmarks.resident.run import run_resident
 
     result = run_resident(site or (), seed, stderr.print)
+    emit(output, result.as_json(), result.render)
+
+
+@app.command()
+def moves(
+    site: Annotated[
+        list[str] | None,
+        typer.Option(help="As for resident. By default all but longhorn."),
+    ] = None,
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """The energy of a replay that moves pods, beside the lab's on the same workload."""
+    from wattnap_sim.studies.benchmarks.resident.replayed import run_moves
+
+    result = run_moves(site or (), seed, stderr.print)
     emit(output, result.as_json(), result.render)
 
 

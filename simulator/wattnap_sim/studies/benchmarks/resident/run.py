@@ -8,10 +8,9 @@ import asyncio
 import contextlib
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 
-from wattnap.errors import BadInputError
 from wattnap.kube.client.rest import Client, Json, connect
 from wattnap.kube.client.watch import Watch
 from wattnap.kube.convert.disruption import is_ready
@@ -26,7 +25,7 @@ from wattnap_sim.studies.benchmarks.resident.optimum import (
     INSTANCE_MANAGER,
     least_watts,
 )
-from wattnap_sim.studies.benchmarks.resident.sites import SITES, Site
+from wattnap_sim.studies.benchmarks.resident.sites import Site, choose_sites
 from wattnap_sim.studies.result import Result, Target
 
 PRESETS = ("Standard", "Cautious")
@@ -67,7 +66,9 @@ class SiteResult:
         return 100 * (self.watts / self.least_watts - 1)
 
 
-class _Run:
+class SiteRun:
+    """Follows the pods and devices of a site's lab."""
+
     def __init__(self, lab: Lab, client: Client, site: Site) -> None:
         self._lab, self._client, self._site = lab, client, site
         self._changed_at = time.monotonic()
@@ -75,16 +76,30 @@ class _Run:
         self.pods = Watch(client, apps.PODS, Pod, self._on_pod)
         self.devices = Watch(client, harness.DEVICES, Custom, self._on_device)
 
-    async def measure(self, preset: str) -> SiteResult:
+    @property
+    def evictions(self) -> int:
+        """How many of the site's pods have gone so far."""
+        return len(self._gone)
+
+    async def started(self) -> None:
+        """Wait until all the site's pods are Ready."""
         await harness.wait_until(lambda: self._at_rest(2), "the pods to start", _PATIENCE_SECONDS)
+
+    async def enforce(self, preset: str) -> None:
+        """Put the nodes in a pool with this preset."""
+        policy = {"sleep": _SLEEP, "drain": {"preset": preset}}
+        await harness.enforce(self._client, policy, 1, _DEFAULT_MAX_SLEEPS)
+
+    async def measure(self, preset: str) -> SiteResult:
+        """Let the site settle under the preset."""
+        await self.started()
         first = {pod.metadata.uid for pod in self._workload()}
         least = await asyncio.to_thread(least_watts, self._site, self._jobs())
         always_on = sum(machine.watts for machine in self._lab.machines().values())
         asking = "estimate", f"--preset={preset}", f"--kubeconfig={self._lab.kubeconfig}"
         estimate = await asyncio.to_thread(harness.wattnap_json, *asking)
         began = self._changed_at = time.monotonic()
-        policy = {"sleep": _SLEEP, "drain": {"preset": preset}}
-        await harness.enforce(self._client, policy, 1, _DEFAULT_MAX_SLEEPS)
+        await self.enforce(preset)
         await harness.wait_until(
             lambda: self._at_rest(_QUIET_SECONDS), "the cluster to settle", _PATIENCE_SECONDS
         )
@@ -94,7 +109,7 @@ class _Run:
             watts=sum(machine.watts for machine in machines),
             least_watts=least,
             awake=sum(machine.state is State.RUNNING for machine in machines),
-            evictions=len(self._gone),
+            evictions=self.evictions,
             evicted_again=len(self._gone - first),
             harmed=sum(
                 pod.startswith(apps.NAMESPACE) for e in self._lab.record() for pod in e.pods
@@ -143,19 +158,21 @@ def _csi_nodes(site: Site) -> list[Json]:
     ]
 
 
-async def _measure(lab: Lab, site: Site, preset: str) -> SiteResult:
+@contextlib.asynccontextmanager
+async def following_site(lab: Lab, site: Site) -> AsyncIterator[SiteRun]:
+    """Watch the site's lab during a `with` block."""
     async with connect(lab.kubeconfig, None) as client:
-        run = _Run(lab, client, site)
+        run = SiteRun(lab, client, site)
         async with harness.following(run.pods, run.devices):
-            return await run.measure(preset)
+            yield run
 
 
-def run_site(site: Site, preset: str, say: harness.Progress) -> SiteResult:
-    """Run the site in a new lab until it has settled under the preset."""
+@contextlib.contextmanager
+def site_lab(site: Site) -> Iterator[Lab]:
+    """Run a lab with the site's machines and software during a `with` block."""
     machines = site.machines
     specs = [spec for spec, _ in machines.values()]
     with harness.temporary_lab(specs, lambda _: None) as lab, contextlib.ExitStack() as stack:
-        say(f"{site.name} under {preset}")
         lab.apply(*(model.profile() for model, _ in site.fleet), *_csi_nodes(site))
         for name, (_, model) in machines.items():
             lab.api("PATCH", f"{harness.DEVICES}/{name}", {"spec": {"profile": model.name}})
@@ -163,14 +180,24 @@ def run_site(site: Site, preset: str, say: harness.Progress) -> SiteResult:
             cpu = f"{INSTANCE_MANAGER.millicpus}m"
             stack.enter_context(Longhorn(lab, list(machines), site.longhorn_holders, cpu))
         lab.apply(*apps.manifests(site.apps))
-        return asyncio.run(_measure(lab, site, preset))
+        yield lab
+
+
+def run_site(site: Site, preset: str, say: harness.Progress) -> SiteResult:
+    """Run the site in a new lab until it has settled under the preset."""
+
+    async def measure(lab: Lab) -> SiteResult:
+        async with following_site(lab, site) as run:
+            return await run.measure(preset)
+
+    say(f"{site.name} under {preset}")
+    with site_lab(site) as lab:
+        return asyncio.run(measure(lab))
 
 
 def run_resident(names: Sequence[str], seed: int, say: harness.Progress) -> Result:
     """Run the named sites, or all of them, under both presets."""
-    if unknown := [name for name in names if name not in SITES]:
-        raise BadInputError(f"--site: {unknown[0]!r} is none of {', '.join(SITES)}")
-    sites = [SITES[name] for name in dict.fromkeys(names or SITES)]
+    sites = choose_sites(names)
     figures: dict[str, float] = {}
     table: list[tuple[str, ...]] = [
         ("Site", "Preset", "On", "All on", "Drawn", "Optimum", "Above", "Evicted", "Again")

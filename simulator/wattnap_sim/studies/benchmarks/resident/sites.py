@@ -3,8 +3,10 @@
 The watts and the requests are assumed. They are of the size that such machines and charts have.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wattnap.errors import BadInputError
 from wattnap.kube.client.rest import Json
 from wattnap_sim.lab.hardware.spec import MachineSpec
 from wattnap_sim.lab.software.apps import BLOCK_DRIVER, GPU, MODEL_LABEL, App
@@ -185,3 +187,10 @@ _CI = Site(
     ),
 )
 SITES = {site.name: site for site in (_PLATFORM, _GPU, _INFERENCE, _LONGHORN, _MESH, _CI)}
+
+
+def choose_sites(names: Sequence[str]) -> list[Site]:
+    """Return the named sites, or all of them if none is named."""
+    if unknown := [name for name in names if name not in SITES]:
+        raise BadInputError(f"--site: {unknown[0]!r} is none of {', '.join(SITES)}")
+    return [SITES[name] for name in dict.fromkeys(names or SITES)]
