@@ -7,7 +7,7 @@ from wattnap.core.decide import decide
 from wattnap.core.framework.memory import Memory
 from wattnap.core.lifecycle.dead_nodes import Health, to_taint
 from wattnap.core.model.device import DeviceState, PendingShutdown, Phase
-from wattnap.core.model.policy import Upkeep
+from wattnap.core.model.policy import PoolPolicy, Sleep, Upkeep
 from wattnap.core.model.snapshot import NodeRequest, Snapshot, node_view
 from wattnap.core.reasons import Reason, Why
 from wattnap.core.scaleup.node_requests import ZONE, brake, overslept, zone_floor
@@ -47,6 +47,15 @@ def test_a_decision_wakes_a_node_for_max_sleep_time_and_knows_when_the_next_is_d
     nodes = [node(f"n{t}", state=DeviceState(Phase.ASLEEP, since=t)) for t in (0, 30)]
     plan, _ = decide(Snapshot(nodes), policy(upkeep=Upkeep(max_sleep_seconds=100)), Memory(), now)
     assert (woken(plan), plan.requeue_time) == (due, requeue_time)
+
+
+def test_among_equal_nodes_the_one_that_was_idle_for_longest_sleeps_in_place_of_the_woken_one():
+    pools = {"main": PoolPolicy(Sleep(idle_seconds=0), min_awake=1)}
+    _, memory = decide(
+        Snapshot([node("a", state=DeviceState(Phase.WAKING)), node("b")]), pools, Memory(), 0
+    )
+    plan, _ = decide(Snapshot([node("a"), node("b")]), pools, memory, 10)
+    assert {name: order.awake for name, order in plan.orders.items()} == {"b": False}
 
 
 def test_a_decision_wakes_a_node_for_a_zone_that_has_none_awake():

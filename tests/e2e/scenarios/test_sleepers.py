@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.cluster import HOSTNAME, eventually, stays
+from support.cluster import HOSTNAME, ON, SHUTDOWN, eventually, stays
 
 APPS = "/apis/apps/v1"
 ZONE = "topology.kubernetes.io/zone"
@@ -73,11 +73,10 @@ def test_each_zone_keeps_its_floor(cluster):
 
 
 @pytest.mark.machines(2)
-def test_a_node_that_has_slept_too_long_changes_places_with_another(cluster):
+def test_a_node_that_has_slept_too_long_is_woken_and_one_node_sleeps_again(cluster):
+    """Which of the two sleeps depends on the watts that have been learned by then."""
     cluster.pool(minAwake=1, maxSleepTime="4s")
-    eventually(cluster.phases, ["Asleep", "Awake"])
-    first = cluster.powered()
-    eventually(cluster.powered, [node for node in cluster.nodes if node not in first])
+    eventually(lambda: cluster.resets()[:3], [SHUTDOWN, ON, SHUTDOWN])
 
 
 @pytest.mark.machines(3)
