@@ -278,7 +278,7 @@ def _evaluate(
     count += any(each.rules for each in candidate.policy.values())
     numbers = itertools.count()
 
-    def run(plain: Scenario, policy: Policy, _without: str = "") -> Outcome:
+    def run(plain: Scenario, policy: Policy) -> Outcome:
         before = next(numbers)
         return replay(
             plain, policy, _reporting(lambda done: report((before + done) / count), plain)

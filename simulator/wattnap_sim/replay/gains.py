@@ -65,17 +65,16 @@ def gains(
     policy: Policy,
     always_on: Outcome,
     outcome: Outcome,
-    run: Callable[[Scenario, Policy, str], Outcome],
+    run: Callable[[Scenario, Policy], Outcome],
 ) -> list[Gain]:
     """Split a policy's savings into those of sleeping, rules and deferral.
 
-    `run` replays, and is told which feature was taken away. Without rules or slack it is not
-    called.
+    `run` replays. Without rules or slack it is not called.
     """
     plain = replace(scenario, settings=replace(scenario.settings, slack_seconds=0))
-    undeferred = run(plain, policy, "deferral") if scenario.settings.slack_seconds else outcome
+    undeferred = run(plain, policy) if scenario.settings.slack_seconds else outcome
     unruled = {name: structs.replace(each, rules=None) for name, each in policy.items()}
-    sleeping = undeferred if unruled == policy else run(plain, unruled, "rules")
+    sleeping = undeferred if unruled == policy else run(plain, unruled)
     stages = (always_on, sleeping, undeferred, outcome)
 
     found = []

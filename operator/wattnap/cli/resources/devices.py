@@ -209,7 +209,8 @@ def test(
     titles = ("NODE", "RESULT", "SHUTDOWN (S)", "BOOT (S)", "MESSAGE")
     rows = [[result[key] for key in keys] for result in results]
     emit(output, results[0] if node else {"tests": results}, lambda: table(titles, rows))
-    for result in (each for each in reversed(results) if each["result"] != "Passed"):
+    if unproven := [each for each in results if each["result"] != "Passed"]:
+        result = unproven[-1]
         hint = f"see `wattnap explain {result['node']}`"
         if "confirmed wake test" in result["message"]:
             hint = f"if you have checked `{result['switches']}`, pass --confirm-address"

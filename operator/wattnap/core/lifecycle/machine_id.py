@@ -1,4 +1,4 @@
-"""Normalises machines' UUIDs, to tell whether a BMC belongs to a node.
+"""Normalises machines' UUIDs and host names, to tell whether a BMC belongs to a node.
 
 A mistyped address must never switch off another machine.
 """
@@ -36,3 +36,8 @@ def spellings(text: str | None) -> frozenset[str]:
         return frozenset()
     backwards = uuid.UUID(bytes=uuid.UUID(text.strip()).bytes_le[::-1])
     return frozenset((usual, machine_id(str(backwards)) or usual))
+
+
+def short_host(host: str) -> str:
+    """Return a host name without its domain, and an IPv4 address as it is."""
+    return host if host.replace(".", "").isdecimal() else host.partition(".")[0]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from wattnap.core.lifecycle.machine_id import machine_id, spellings
+from wattnap.core.lifecycle.machine_id import machine_id, short_host, spellings
 from wattnap.importers.inventory.columns import ADDRESS, UUID
 from wattnap.importers.inventory.entries import Entry, Inventory
 from wattnap.signals.documents import Field
@@ -28,7 +28,7 @@ class _Nodes:
             ):
                 self._by_key[key].add(name)
             for host in hosts:
-                self._by_short_name[_short(host)].add(name)
+                self._by_short_name[short_host(host)].add(name)
 
     def of(self, entry: Entry) -> set[str]:
         """Return the Nodes that the entry points to. What several Nodes share is no evidence."""
@@ -36,11 +36,7 @@ class _Nodes:
         addresses = (each.partition("/")[0] for each in cells.get(ADDRESS, "").lower().split())
         keys = (*spellings(cells.get(UUID)), *addresses, name)
         found = [nodes for key in keys if len(nodes := self._by_key.get(key, set())) == 1]
-        return set().union(*found) or self._by_short_name.get(_short(name), set())
-
-
-def _short(host: str) -> str:
-    return host if host.replace(".", "").isdecimal() else host.partition(".")[0]
+        return set().union(*found) or self._by_short_name.get(short_host(name), set())
 
 
 def match_nodes(inventory: Inventory, nodes: Iterable[object]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from msgspec import field
 
+from wattnap.core.lifecycle.machine_id import short_host
 from wattnap.kube.client.node_marks import NODES
 from wattnap.kube.client.rest import ApiError, Client
 from wattnap.kube.client.watch import list_all
@@ -39,8 +40,8 @@ async def nodes_at(client: Client, hosts: Collection[str]) -> dict[str, str]:
         name = node.metadata.name
         for alias in (name, *(each.address.lower() for each in node.status.addresses)):
             exact[alias].add(name)
-            short[_short(alias)].add(name)
-    matches = {host: exact.get(host) or short.get(_short(host)) or set() for host in hosts}
+            short[short_host(alias)].add(name)
+    matches = {host: exact.get(host) or short.get(short_host(host)) or set() for host in hosts}
     if not all(matches.values()):
         # A datanode that runs as a pod has the pod's address.
         for pod in await _running_pods(client):
@@ -48,10 +49,6 @@ async def nodes_at(client: Client, hosts: Collection[str]) -> dict[str, str]:
                 if each.ip in matches and each.ip not in exact:
                     matches[each.ip].add(pod.spec.node_name)
     return {host: min(names) for host, names in matches.items() if len(names) == 1}
-
-
-def _short(host: str) -> str:
-    return host if host.replace(".", "").isdecimal() else host.partition(".")[0]
 
 
 async def _running_pods(client: Client) -> list[_Thing]:

@@ -43,11 +43,7 @@ class TraceTable:
 
     def __init__(self, source: TraceFile, is_header: IsHeader) -> None:
         self.source = source
-        try:
-            sheet = _find(source.text, is_header)
-        except TableError as error:
-            raise source.error(error.line, str(error)) from None
-        if sheet is None:
+        if (sheet := _find(source.text, is_header)) is None:
             raise source.error(None, "has no header row with the columns that are needed")
         self._sheet, (self.line, self._header) = sheet, sheet.above[-1]
         self._titles = trimmed(self._header)
