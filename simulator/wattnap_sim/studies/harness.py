@@ -112,8 +112,8 @@ def bmc_credentials(lab: Lab) -> BmcCredentials:
     return credentials_in(lab.api("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/{SECRET}"))
 
 
-async def enforce(client: Client, policy: Json, min_awake: int, max_sleeps: str = "100%") -> None:
-    """Put the lab's nodes in one pool, under a policy with this spec."""
+def enforced_pool(policy: Json, min_awake: int, max_sleeps: str = "100%") -> dict[str, Json]:
+    """Return a policy with this spec and a pool of the lab's nodes, by their kinds' plurals."""
     pool = {
         "nodeSelector": {"matchLabels": {LAB_LABEL: "true"}},
         "policy": "lab",
@@ -122,8 +122,16 @@ async def enforce(client: Client, policy: Json, min_awake: int, max_sleeps: str 
         "maxConcurrentSleeps": max_sleeps,
     }
     head = {"apiVersion": "wattnap.io/v1alpha1", "metadata": {"name": "lab"}}
-    await client.create(f"{GROUP}/energypolicies", head | {"kind": "EnergyPolicy", "spec": policy})
-    await client.create(f"{GROUP}/powerpools", head | {"kind": "PowerPool", "spec": pool})
+    return {
+        "energypolicies": head | {"kind": "EnergyPolicy", "spec": policy},
+        "powerpools": head | {"kind": "PowerPool", "spec": pool},
+    }
+
+
+async def enforce(client: Client, policy: Json, min_awake: int, max_sleeps: str = "100%") -> None:
+    """Put the lab's nodes in one pool, under a policy with this spec."""
+    for plural, item in enforced_pool(policy, min_awake, max_sleeps).items():
+        await client.create(f"{GROUP}/{plural}", item)
 
 
 async def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:

@@ -1,6 +1,7 @@
 """`wattnap bench`: one subcommand for each benchmark, which lives in wattnap_sim.studies."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,10 @@ from wattnap.cli.output import Output, OutputOption, duration, emit, stderr
 from wattnap.cli.simulation.options import DataOption, SeedOption
 
 app = typer.Typer(help="Measure Wattnap beside a baseline.")
+
+BesideOption = Annotated[
+    Path | None, typer.Option(help="A checkout of another commit, to measure in the same run.")
+]
 
 
 @app.command()
@@ -167,6 +172,24 @@ def scale(
 
     rest_seconds = duration("--rest", rest, at_least=10)
     result = run_scale(nodes, pods, plan_nodes, trials, rest_seconds, seed, stderr.print)
+    emit(output, result.as_json(), result.render)
+
+
+@app.command()
+def stream(
+    nodes: Annotated[int, typer.Option(min=5, max=5000, help="Each has 30 pods.")] = 5000,
+    trials: Annotated[int, typer.Option(min=1, max=300, help="Pods to wake a node for.")] = 40,
+    rest: Annotated[str, typer.Option(help="How long its CPU at rest is measured.")] = "1m",
+    beside: BesideOption = None,
+    seed: SeedOption = 0,
+    data: DataOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """The operator's memory, reaction and rest on a generated cluster, without a control plane."""
+    from wattnap_sim.studies.benchmarks.stream.run import run_stream
+
+    rest_seconds = duration("--rest", rest, at_least=1)
+    result = run_stream(nodes, trials, rest_seconds, beside, seed, stderr.print)
     emit(output, result.as_json(), result.render)
 
 

@@ -41,7 +41,8 @@ def machines(nodes: int) -> list[MachineSpec]:
     ]
 
 
-def _daemon_set() -> Json:
+def daemon_set() -> Json:
+    """Return the DaemonSet that runs on every node."""
     labels = {"app": "agent"}
     container = {"name": "agent", "image": "agent", "resources": {"requests": {"cpu": "100m"}}}
     pod = {"containers": [container], "nodeSelector": {LAB_LABEL: "true"}}
@@ -56,7 +57,7 @@ async def fill(
     """Create the pods: a DaemonSet's on every node, and all others on the first nodes."""
     for name in NAMESPACES:
         await client.create("/api/v1/namespaces", {"metadata": {"name": name}})
-    await client.create("/apis/apps/v1/namespaces/default/daemonsets", _daemon_set())
+    await client.create("/apis/apps/v1/namespaces/default/daemonsets", daemon_set())
     dealt = deal(random.Random(seed), pods - len(nodes), int(len(nodes) * BUSY_SHARE))
     homes: dict[GeneratedApp, list[str]] = {}
     for node, members in zip(nodes, dealt, strict=False):

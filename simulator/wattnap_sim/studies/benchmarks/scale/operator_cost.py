@@ -9,7 +9,7 @@ import contextlib
 import random
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,13 +61,24 @@ class OperatorFigures:
     peak_megabytes: float
 
 
-def _peak_megabytes(process: psutil.Process) -> float:
-    """Only Linux tells the peak. Elsewhere this is the resident size now."""
+def peak_megabytes(process: psutil.Process) -> float:
+    """Return the largest resident size so far or, except on Linux, the resident size now."""
     with contextlib.suppress(OSError):
         for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
             if line.startswith("VmHWM:"):
                 return int(line.split()[1]) * 1024 / 1e6
     return float(process.memory_info().rss / 1e6)
+
+
+async def share_at_rest(
+    operator: psutil.Process, fetch: Callable[[str], Awaitable[object]], seconds: float
+) -> float:
+    """Return the operator's share of a core, while it is only scraped as Prometheus would."""
+    began, used = time.monotonic(), sum(operator.cpu_times()[:2])
+    while (left := began + seconds - time.monotonic()) > 0:
+        await fetch("/metrics")
+        await asyncio.sleep(min(left, _SCRAPE_SECONDS))
+    return (sum(operator.cpu_times()[:2]) - used) / (time.monotonic() - began)
 
 
 class Bench:
@@ -142,16 +153,9 @@ class Bench:
         raise WattnapError(f"the operator never answered at {path}")
 
     async def rest(self, seconds: float) -> CostAtRest:
-        """Measure the operator while nothing changes.
-
-        Only its metrics are asked for, as often as Prometheus would.
-        """
-        operator, before = self.operator, await cluster.writes(self._client)
-        began, used = time.monotonic(), sum(operator.cpu_times()[:2])
-        while (left := began + seconds - time.monotonic()) > 0:
-            await self._await_answer("/metrics")
-            await asyncio.sleep(min(left, _SCRAPE_SECONDS))
-        share = (sum(operator.cpu_times()[:2]) - used) / (time.monotonic() - began)
+        """Measure the operator while nothing changes."""
+        before = await cluster.writes(self._client)
+        share = await share_at_rest(self.operator, self._await_answer, seconds)
         writes = {k: n - before[k] for k, n in (await cluster.writes(self._client)).items()}
         if not writes["lease"]:
             raise WattnapError("the API server counted not even the renewals of the Lease")
@@ -228,7 +232,7 @@ async def _measure(
             baseline_seconds,
             rest,
             reactions,
-            _peak_megabytes(operator),
+            peak_megabytes(operator),
         )
 
 
