@@ -124,7 +124,7 @@ scheduler:
   image: ""
   # Without the extender it still scores every node, which makes the soft taints exact.
   extender: true
-  # Lets a pod wait for a holder of its data to boot. It costs every pod a second call.
+  # Lets a pod wait for a holder of its data to boot. It also spares the scheduler its scoring.
   waitForData: true
   replicas: 1
   resources:

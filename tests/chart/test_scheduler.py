@@ -37,7 +37,7 @@ def test_without_the_extender_it_still_scores_every_node():
 
 
 def test_the_call_that_lets_pods_wait_for_their_data_can_be_left_out():
-    assert render(*ENABLED)[1]["extenders"][0]["filterVerb"] == "filter"
+    assert render(*ENABLED)[1]["extenders"][0]["filterVerb"] == "choose"
     assert "filterVerb" not in render(*ENABLED, "scheduler.waitForData=false")[1]["extenders"][0]
 
 

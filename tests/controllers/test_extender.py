@@ -1,17 +1,22 @@
 """The extender's answers, over HTTP, to requests shaped as kube-scheduler's are."""
 
 import asyncio
+import time
 import uuid
 
+import msgspec
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from support.mixed import machine
 from support.views import node, pods, policy
-from wattnap.controllers.placement.extender import PATH, Extender
+from wattnap.controllers.placement.extender import CHOOSE_PATH, PATH, Extender
+from wattnap.controllers.state.time_limits import TimeLimits
 from wattnap.core.model.constraints import Taint
 from wattnap.core.model.plan import Plan
+from wattnap.kube.types.jobs import Job
+from wattnap.kube.types.pods import Pod
 
 
 def following(*nodes, rules=None, plan=None, extender=None):
@@ -20,12 +25,13 @@ def following(*nodes, rules=None, plan=None, extender=None):
     return extender
 
 
-def post(extender, **body):
+def post(extender, path=PATH, **body):
     async def call():
         app = web.Application()
         app.router.add_post(PATH, extender.prioritize)
+        app.router.add_post(CHOOSE_PATH, extender.choose)
         async with TestClient(TestServer(app)) as client:
-            response = await client.post(PATH, **body)
+            response = await client.post(path, **body)
             return response, await (response.json() if response.ok else response.text())
 
     return asyncio.run(call())
@@ -99,3 +105,38 @@ def test_replicas_that_ask_to_be_spread_get_two_nodes_before_one_is_filled():
         asked["Pod"]["spec"]["topologySpreadConstraints"] = [spread | {"labelSelector": {}}]
         homes += [each["Host"] for each in post(extender, json=asked)[1]]
     assert homes == ["new1", "new2", "new1"]
+
+
+def test_choosing_passes_only_the_best_node_and_a_standby_passes_all():
+    extender = following(machine("old", pods(7)), machine("new1"), machine("new2", pods(1)))
+
+    def passed(asked, *names):
+        return post(asked, CHOOSE_PATH, json=arguments(names))[1]["NodeNames"]
+
+    assert passed(extender, "old", "new1", "new2") == ["new2"]
+    assert passed(extender, "new1", "outside", "unheard-of") == ["outside", "unheard-of"]
+    assert passed(Extender(), "old", "new1") == ["old", "new1"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "home"), [(None, "new1"), (300, "new1"), (3000, "new2"), (90_000, "new2")]
+)
+def test_a_pod_with_a_time_limit_goes_where_it_keeps_a_node_on_the_least(seconds, home):
+    fuller, lighter = machine("new1", pods(3)), machine("new2", pods(1))
+    began = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 3000))
+    template = {"spec": {"containers": []}}
+    job = {"metadata": {"uid": "j"}, "spec": {"activeDeadlineSeconds": 9000, "template": template}}
+    owner = {"kind": "Job", "name": "long", "uid": "j", "controller": True}
+    soon = {"metadata": {}, "spec": {"activeDeadlineSeconds": 3600}}
+    late = {"metadata": {"namespace": "default", "ownerReferences": [owner]}, "spec": {}}
+    running = {
+        view.key: msgspec.convert(pod | {"status": {"startTime": began}}, Pod)
+        for host, pod in ((fuller, soon), (lighter, late))
+        for view in host.pods
+    }
+    limits = TimeLimits(running, {"default/long": msgspec.convert(job, Job)})
+    extender = following(fuller, lighter, machine("new3"), extender=Extender(limits))
+    asked = arguments(["new1", "new2", "new3"])
+    asked["Pod"]["spec"]["activeDeadlineSeconds"] = seconds
+
+    assert [each["Host"] for each in post(extender, json=asked)[1]] == [home]

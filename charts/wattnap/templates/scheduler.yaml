@@ -25,7 +25,7 @@ extenders:
       {{- end }}
     {{- end }}
     {{- if dig "waitForData" true .Values.scheduler }}
-    filterVerb: filter
+    filterVerb: choose
     {{- end }}
     prioritizeVerb: prioritize
     # Enough to outweigh all of the scheduler's own scores together.

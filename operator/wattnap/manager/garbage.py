@@ -1,6 +1,7 @@
-"""Runs Python's garbage collector by the clock, rather than by the count of new objects."""
+"""Keeps the operator's memory low: collects garbage by the clock, and shrinks TLS buffers."""
 
 import asyncio
+import asyncio.sslproto
 import gc
 import time
 
@@ -8,6 +9,15 @@ import time
 _THRESHOLD = 50_000
 _LEAST_PAUSE_SECONDS = 60
 _CPU_SHARE = 0.001
+_TLS_RECORD_BYTES = 16 * 1024
+
+
+def shrink_tls_buffers() -> None:
+    """Give each new TLS connection a buffer of one record. There is a connection to each BMC.
+
+    asyncio's own 256 KiB would take 1.3 GB for 5,000 of them, and it has no setting for that.
+    """
+    asyncio.sslproto.SSLProtocol.max_size = _TLS_RECORD_BYTES
 
 
 async def collect_garbage() -> None:

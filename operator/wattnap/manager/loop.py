@@ -16,6 +16,7 @@ from wattnap.controllers.state.cluster import Fleet
 from wattnap.controllers.state.driver_poller import Access
 from wattnap.controllers.state.node_marks import NodeMarks
 from wattnap.controllers.state.statuses import Statuses
+from wattnap.controllers.state.time_limits import TimeLimits
 from wattnap.kube.cache import Cache
 from wattnap.kube.client.events import Events
 from wattnap.kube.client.lease import Lease
@@ -25,8 +26,8 @@ from wattnap.manager.reconciler import Reconciler
 from wattnap.manager.tasks import GuardedTasks
 
 _TICK_SECONDS = 5
-_NODES_PER_TICK_SECOND = 60
-_LONGEST_TICK_SECONDS = 15
+_NODES_PER_TICK_SECOND = 25
+_LONGEST_TICK_SECONDS = 40
 """With nothing to do, a large cluster is looked at less often. Any change still starts a pass."""
 _LEAST_PAUSE_SECONDS = 0.02
 _STUCK_SECONDS = 300
@@ -45,7 +46,7 @@ class Loop:
         self._metrics = metrics
         self._fleet = Fleet(self.cache, access, own_node, request_reconcile)
         self._events = Events(client)
-        self.extender = Extender()
+        self.extender = Extender(TimeLimits(self.cache.pods.items, self.cache.jobs.items))
         context = Context(
             client,
             self.cache,

@@ -23,7 +23,7 @@ from wattnap.kube.client.lease import Lease
 from wattnap.kube.client.rest import Client, connect
 from wattnap.manager import kopf_handlers
 from wattnap.manager.clock import watch_clock
-from wattnap.manager.garbage import collect_garbage
+from wattnap.manager.garbage import collect_garbage, shrink_tls_buffers
 from wattnap.manager.loop import Loop
 from wattnap.manager.tls import TlsFiles, for_known_clients, server_context
 
@@ -51,6 +51,7 @@ class Options:
 
 async def run(options: Options) -> None:
     """Serve the probes, wait for the Lease, and lead until SIGTERM or SIGINT."""
+    shrink_tls_buffers()
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -139,6 +140,7 @@ async def _serving(
     if options.extender:
         app.router.add_post(extender.PATH, guarded(loop.extender.prioritize))
         app.router.add_post(extender.FILTER_PATH, guarded(loop.extender.filter))
+        app.router.add_post(extender.CHOOSE_PATH, guarded(loop.extender.choose))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

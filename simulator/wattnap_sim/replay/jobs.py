@@ -63,6 +63,7 @@ class Jobs:
             for work, bindings in self._running.pop():
                 for binding in bindings:
                     self._cluster.release(*binding)
+                self._cluster.ends_at.pop(work.uid, None)
                 if self.services:
                     self.services.finished(work.uid)
                 events.append(WorkEvent(now, Stage.FINISHED, work))
@@ -120,8 +121,11 @@ class Jobs:
         return self._scheduler.place(task.shape)
 
     def _start(self, task: ReplayJob, pods: list[PodView], now: float) -> bool:
-        if (placed := self._place(task, now)) is None:
+        ends_at = self._scheduler.ends_at = now + (task.work.requested_seconds or math.inf)
+        placed, self._scheduler.ends_at = self._place(task, now), math.inf
+        if placed is None:
             return False
+        self._cluster.ends_at[task.work.uid] = ends_at
         bindings = [
             (nodes, pod, count)
             for pod, seats in zip(pods, placed, strict=True)

@@ -1,9 +1,10 @@
 """A kube-scheduler extender. `prioritize` fills nodes in strict order, and `filter` holds a pod
-back, for a bounded time, while a holder of its data boots.
+back, for a bounded time, while a holder of its data boots. `choose` does both in one call.
 
 The scheduler goes on without an answer. It needs `nodeCacheCapable`, to be sent names.
 """
 
+import itertools
 import math
 import time
 from collections.abc import Collection, Mapping
@@ -12,12 +13,13 @@ import msgspec
 from aiohttp import web
 
 from wattnap.controllers.placement.data_locality import Readers
+from wattnap.controllers.state.time_limits import TimeLimits
 from wattnap.core.data.locality import locfirst
 from wattnap.core.model.constraints import PodTerm
 from wattnap.core.model.plan import Plan
 from wattnap.core.model.policy import Policy
 from wattnap.core.model.snapshot import NodeView
-from wattnap.core.scheduling.score import Preference, preference, steered_grades
+from wattnap.core.scheduling.score import Preference, emptying_together, preference, steered_grades
 from wattnap.core.scheduling.spreading import Spreading
 from wattnap.kube.convert import disruption
 from wattnap.kube.convert.requests import pod_requests
@@ -25,13 +27,15 @@ from wattnap.kube.types.pods import Pod
 
 PATH = "/extender/prioritize"
 FILTER_PATH = "/extender/filter"
+CHOOSE_PATH = "/extender/choose"
 
 _TOP_SCORE = 10
 _BINDING_SECONDS = 10
 """How long a pod that was sent to a node counts there, if its binding is not seen."""
-_STALE_SECONDS = 30
+_STALE_SECONDS = 60
+"""Longer than the control loop ever rests."""
 _MOST_PLACED = 10_000
-_UNSTEERED: Preference = (False, 0, False, 0)
+_UNSTEERED: Preference = (False, 0, False, 0, 0)
 
 
 class _Arguments(msgspec.Struct, rename="pascal"):
@@ -44,6 +48,7 @@ class _Placed(msgspec.Struct):
     share: float
     at: float
     apart: PodTerm | None = None
+    ends_at: float = math.inf
 
 
 def _answer(result: object, *, hang_up: bool) -> web.Response:
@@ -60,9 +65,12 @@ def _refusal(error: Exception) -> web.Response:
 
 
 class Extender:
-    """Answers kube-scheduler's `filter` and `prioritize` calls from the latest decision."""
+    """Answers kube-scheduler's calls from the latest decision."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: TimeLimits | None = None) -> None:
+        self._limits = limits or TimeLimits({}, {})
+        self._ends_at: dict[str, float] = {}
+        """When the pods of each node will have ended, as far as a pod has asked since `_sort`."""
         self._views: Mapping[str, NodeView] = {}
         self._policy: Policy = {}
         self._avoid: Collection[str] = ()
@@ -89,11 +97,20 @@ class Extender:
 
     async def filter(self, request: web.Request) -> web.Response:
         """Pass every node, or none while the pod should wait for a holder of its data."""
+        return await self._pass(request, only_best=False)
+
+    async def choose(self, request: web.Request) -> web.Response:
+        """Filter, and pass only the best node. The scheduler then scores none and asks no more."""
+        return await self._pass(request, only_best=True)
+
+    async def _pass(self, request: web.Request, *, only_best: bool) -> web.Response:
         now = self._asked_at = time.monotonic()
         try:
             asked = msgspec.json.decode(await request.read(), type=_Arguments)
             unaware, names = self._unaware(now), asked.node_names
             holder = None if unaware else self._readers.awaited(asked.pod, names)
+            if only_best and not (unaware or holder):
+                names = self._choose(asked.pod, names, now) or names
         except (ValueError, msgspec.DecodeError) as error:
             return _refusal(error)
         # Unresolvable, or the scheduler would preempt other pods to make room.
@@ -123,22 +140,33 @@ class Extender:
             views.sort(key=lambda n: (locfirst(reads, n, order.get(n.name, _UNSTEERED)), n.name))
             names = [view.name for view in views[:1]]
         # Nodes that Wattnap does not steer are awake anyway. Among them the scheduler chooses.
-        unsteered = [name for name in names if name not in order]
+        unsteered = list(itertools.filterfalse(order.__contains__, names))
         if unsteered or not names:
             return unsteered
         if earlier := self._placed.pop(pod.metadata.uid, None):
             self._count(order, earlier.node, -earlier.share)
         if apart := disruption.apart(pod):
             names = self._keeping_apart(apart, names)
-        name = min(names, key=lambda name: (order[name], name))
+        best, name = min(zip(map(order.__getitem__, names), names, strict=True))
+        if (ends_at := self._limits.of_pod(pod, time.time())) < math.inf and not best[2]:
+            rivals = [name for name in names if order[name][:3] == best[:3]]
+            name = min((emptying_together(order[n], ends_at, self._ends(n)), n) for n in rivals)[1]
         size = self._views[name].allocatable
         share = max(
             (n / (size.get(r) or n) for r, n in pod_requests(pod.spec, pod.status)), default=0
         )
         if len(self._placed) < _MOST_PLACED:
-            self._placed[pod.metadata.uid] = _Placed(name, share, now, apart)
+            self._placed[pod.metadata.uid] = _Placed(name, share, now, apart, ends_at)
+            self._ends_at.pop(name, None)
             self._count(order, name, share)
         return [name]
+
+    def _ends(self, name: str) -> float:
+        if name not in self._ends_at:
+            sent = self._placed.values() if self._added.get(name) else ()
+            bound = self._limits.of_node(self._views[name], time.time())
+            self._ends_at[name] = max([bound, *(p.ends_at for p in sent if p.node == name)])
+        return self._ends_at[name]
 
     def _keeping_apart(self, replicas: PodTerm, names: list[str]) -> list[str]:
         """Leave out the nodes of the other replicas, until they are on minSpreadNodes nodes."""
@@ -148,7 +176,7 @@ class Extender:
         return names if len(used) >= floor else [n for n in names if n not in used] or names
 
     def _sort(self, now: float) -> dict[str, Preference]:
-        views, self._added = self._views, {}
+        views, self._added, self._ends_at = self._views, {}, {}
         self._grades = steered_grades(views.values(), self._policy)
         hosts = {placed.node for placed in self._placed.values()} & self._grades.keys()
         bound = {pod.uid for name in hosts for pod in views[name].pods}

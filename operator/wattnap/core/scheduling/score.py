@@ -6,7 +6,7 @@ from wattnap.core.model.policy import Policy, PoolPolicy, Strategy
 from wattnap.core.model.rank import Placement, grades
 from wattnap.core.model.snapshot import NodeView
 
-Preference = tuple[bool, int, bool, float]
+Preference = tuple[bool, int, bool, float, float]
 """Lower is better."""
 
 
@@ -37,4 +37,19 @@ def preference(node: NodeView, grade: int, avoided: bool, added_share: float = 0
     """
     shunned = avoided or any(taint.effect == "PreferNoSchedule" for taint in node.taints)
     could_sleep = not (node.workload or node.blocker or added_share)
-    return shunned, grade, could_sleep, -node.utilization - added_share
+    return shunned, grade, could_sleep, 0, -node.utilization - added_share
+
+
+def emptying_together(order: Preference, ends_at: float, node_ends_at: float) -> Preference:
+    """Return the sort key for a pod with a time limit, given when the node's pods will have ended.
+
+    Among the nodes in use, it prefers the one that it would keep on for the least extra time.
+    """
+    shunned, grade, could_sleep, _, fullness = order
+    return (
+        shunned,
+        grade,
+        could_sleep,
+        0 if could_sleep else max(0, ends_at - node_ends_at),
+        fullness,
+    )

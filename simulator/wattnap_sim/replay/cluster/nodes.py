@@ -55,6 +55,8 @@ class Cluster:
         """The draining nodes that still have pods."""
         self.closed: list[ReplayNode] = []
         """Those of them that have just become empty."""
+        self.ends_at: dict[str, float] = {}
+        """When the time limit of each running job runs out, by its pods' UID."""
         self.busy = dict.fromkeys(kinds, 0)
         self.awake = len(self.nodes)
         for node in reversed(self.nodes):

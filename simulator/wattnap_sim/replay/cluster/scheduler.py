@@ -11,7 +11,7 @@ from wattnap.core.model.constraints import how_many
 from wattnap.core.model.plan import Plan
 from wattnap.core.model.policy import Policy
 from wattnap.core.model.snapshot import Snapshot
-from wattnap.core.scheduling.score import preference, steered_grades
+from wattnap.core.scheduling.score import Preference, emptying_together, preference, steered_grades
 from wattnap.core.scheduling.soft_taints import Steering, steer
 from wattnap_sim.replay.cluster.nodes import Cluster, ReplayNode
 from wattnap_sim.replay.cluster.shapes import JobShape, Part
@@ -24,8 +24,8 @@ Order = Callable[[ReplayNode], tuple[Any, ...]]
 class Scheduler:
     """A model of kube-scheduler with Wattnap's extender.
 
-    It picks the best grade, in it the fullest node, and then the node that has been idle the
-    shortest.
+    It picks the best grade, in it the node in use that the job would outlast by the least, then the
+    fullest, and then the node that has been idle the shortest.
     """
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
@@ -35,6 +35,8 @@ class Scheduler:
         self.avoid: Collection[str] = ()
         self.closed: Collection[ReplayNode] = ()
         """While pods are moved, the nodes to use last and those not to use."""
+        self.ends_at = math.inf
+        """When the time limit of the job that is being placed would run out."""
 
     def follow(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
         """Take note of a decision, and return when the steering could next change by itself."""
@@ -84,10 +86,10 @@ class Scheduler:
 
     def _seat(self, part: Part, shared: dict[ReplayNode, int], taken: set[ReplayNode]) -> Seats:
         if self._grades or self.avoid:
-            return self._seat_by_grade(part, self._room(part, shared, taken))
+            return _seat_in_order(part, self._room(part, shared, taken), self._preference)
         seats: Seats = []
         left = part.count
-        for node in sorted(shared, key=lambda node: -node.view.utilization):
+        for node in sorted(shared, key=lambda node: self._preference(node)[3:]):
             seats.append(([node], min(left, shared[node])))
             left -= shared[node]
             if left <= 0:
@@ -111,13 +113,14 @@ class Scheduler:
             if node not in taken
         }
 
-    def _seat_by_grade(self, part: Part, room: dict[ReplayNode, int]) -> Seats:
-        grade = self._grades.get
-        return _seat_in_order(
-            part,
-            room,
-            lambda n: preference(n.view, grade(n.view.name, 0), n.view.name in self.avoid),
-        )
+    def _preference(self, node: ReplayNode) -> Preference:
+        view = node.view
+        order = preference(view, self._grades.get(view.name, 0), view.name in self.avoid)
+        if self.ends_at == math.inf or not view.workload:
+            return order
+        ends = self._cluster.ends_at
+        node_ends_at = max(ends.get(pod.uid, math.inf) for pod in view.workload)
+        return emptying_together(order, self.ends_at, node_ends_at)
 
 
 def _seat_in_order(part: Part, room: dict[ReplayNode, int], order: Order) -> Seats:
