@@ -464,6 +464,10 @@ spec:
                   addedWaitSeconds:
                     type: number
                     description: 'Adaptive: its estimate of what sleeping added to the recent mean wait.'
+                  addedWaitP95Seconds:
+                    type: number
+                    description: 'Adaptive: the 95th percentile of the added waits of the last 1,000 jobs
+                      since the operator started.'
                   waitPrice:
                     type: number
                     description: 'Adaptive: the seconds of idling it spends to save a second of waiting.'

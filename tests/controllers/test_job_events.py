@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.views import node, seeded, sleeper
-from wattnap.controllers.forecast.job_events import DURATION, Tracker
+from wattnap.controllers.forecast.job_events import Tracker
 from wattnap.controllers.forecast.pool_matcher import PoolMatcher
 from wattnap.core.model.job_events import Stage
+from wattnap.kube.client.scheduling_gates import DURATION
 from wattnap.kube.convert.volumes import Storage
 from wattnap.kube.pod_views import pod_view
 from wattnap.kube.types.jobs import Job

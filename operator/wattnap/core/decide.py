@@ -23,6 +23,7 @@ from wattnap.core.scaleup import (
     node_requests,
     pending_pods,
     spare_room,
+    suited_spares,
     upcoming_pods,
 )
 
@@ -59,6 +60,7 @@ STAGES: tuple[Stage, ...] = (
     wake_test.run_tests,
     # How many empty nodes to keep, and which nodes to put to sleep.
     strategies.ask_strategies,
+    suited_spares.hold_suited_spares,
     floors.wake_reserve,
     emptiness.sleep_empty,
     cheap_floor.relieve_floor,

@@ -142,9 +142,9 @@ def prepare(trace: Trace, machines: Sequence[Machine], settings: Settings) -> Sc
     for job in sorted(fitting, key=lambda job: (known_at(job), not job.node, job.submit)):
         if known_at(job) < stop and (shape := shaper.shape(job)):
             uid = f"job-{len(tasks)}"
-            work = Work(
-                uid, job.user, shape.pool, shape.nodes, known_at(job), job.requested_seconds
-            )
+            size = shape.parts[0].needs, sum(part.count for part in shape.parts)
+            times = known_at(job), job.requested_seconds
+            work = Work(uid, job.user, shape.pool, shape.nodes, *times, *size)
             where = job.blocks, job.node, job.service
             tasks.append(ReplayJob(arrival(job), job.run_seconds, shape, work, *where))
     queued = [task.work for task in tasks if task.work.submitted_at < task.arrival]

@@ -62,6 +62,11 @@ class Forecast(Model):
     added_wait_seconds: float | None = Field(
         None, description="Adaptive: its estimate of what sleeping added to the recent mean wait."
     )
+    added_wait_p95_seconds: float | None = Field(
+        None,
+        description="Adaptive: the 95th percentile of the added waits of the last 1,000 jobs "
+        "since the operator started.",
+    )
     wait_price: float | None = Field(
         None, description="Adaptive: the seconds of idling it spends to save a second of waiting."
     )

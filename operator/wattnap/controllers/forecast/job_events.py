@@ -9,17 +9,16 @@ import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from wattnap.api.base.fields import seconds
 from wattnap.controllers.forecast.pool_matcher import PoolMatcher
+from wattnap.controllers.state.time_limits import job_of, requested_seconds
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
 from wattnap.core.model.snapshot import PodView
-from wattnap.kube.client.scheduling_gates import DURATION, is_flexible
+from wattnap.kube.client.scheduling_gates import is_flexible
 from wattnap.kube.types.jobs import Job
 from wattnap.kube.types.objects import Meta
 from wattnap.kube.types.pods import Pod
@@ -167,7 +166,7 @@ class Tracker:
         if (batch := self._gathering.get(key)) is None:
             submitted_at = origin.submitted_at if origin else at
             batch = self._gathering[key] = _Batch(pod, queued, at, submitted_at, bound_at=at)
-            job = self._job_of(pod)
+            job = job_of(pod, self._jobs)
             batch.awaited = job.spec.width() if job and not job.status.succeeded else 0
         batch.needs[view.needs] += 1
         batch.unbound.add(view.uid)
@@ -218,14 +217,10 @@ class Tracker:
     def _describe(self, batch: _Batch, uid: str) -> Work:
         pod = batch.sample
         pool, nodes = self._matcher.locate(batch.needs, batch.node) if batch.needs else ("", 0)
-        requested = _requested_seconds(pod, self._job_of(pod))
-        return Work(uid, pod.metadata.namespace, pool, nodes, batch.submitted_at, requested)
-
-    def _job_of(self, pod: Pod) -> Job | None:
-        # The sample of a suspended Job has that Job's name and UID.
-        owner = pod.metadata.controller or pod.metadata
-        job = self._jobs.get(f"{pod.metadata.namespace}/{owner.name}")
-        return job if job and job.metadata.uid == owner.uid else None
+        requested = requested_seconds(pod, self._jobs)
+        needs = max(batch.needs, key=batch.needs.__getitem__, default=None)
+        user, pods = pod.metadata.namespace, batch.needs.total()
+        return Work(uid, user, pool, nodes, batch.submitted_at, requested, needs, pods)
 
 
 def _owner(pod: Pod) -> str:
@@ -254,12 +249,3 @@ def _complete_at(batch: _Batch) -> float:
 
 def _first_stage(batch: _Batch) -> Stage:
     return Stage.QUEUED if batch.queued else Stage.ARRIVED
-
-
-def _requested_seconds(pod: Pod, job: Job | None) -> float | None:
-    for holder in filter(None, (pod, job)):
-        if text := holder.metadata.annotations.get(DURATION):
-            with suppress(ValueError):
-                return seconds(text)
-    limits = pod.spec.active_deadline_seconds, job.spec.active_deadline_seconds if job else None
-    return min(filter(None, limits), default=None)

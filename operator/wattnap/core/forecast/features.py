@@ -4,34 +4,48 @@ Most are counts of recent events, by the size of the job, that fade at several s
 measured in boots, so that the same features serve machines that boot in seconds or in minutes.
 """
 
-import heapq
 import math
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate, compress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wattnap.core.forecast.buckets import BUCKETS, Buckets, Floats, bucket_of
+from wattnap.core.forecast.run_times import RunHabit, RunTimes
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
 
 # The columns of the counts, and how many boots each takes to fade.
 _ARRIVED, _FINISHED, _SUBMITTED = range(4), range(4, 7), range(7, 10)
-_OWNER_FINISHED, _OWNER_ARRIVED, _PROMPT, _REPEATING, _COUNTS = range(10, 15)
-_FADE_BOOTS = (1, 8, 64, 2000, 0.5, 4, 32, 0.5, 4, 48, 1, 1, 1, 2)
-_FADE_RATES = -1 / np.array(_FADE_BOOTS)
-# A row goes on with the queued jobs of the bucket's size, those of that size or more that fit, and
-# the boots since the bucket's three levels were in use. Each x enters as scale * log1p(gain * x).
-_QUEUED, _FITTING, _LEVELS, _AMOUNTS = 14, 15, 16, 19
-_GAINS = np.array([4, 2, 1, 1, 4, 2, 1, 4, 4, 2, 4, 4, 8, 8, 1, 1, 20, 20, 20], np.float32)
-_SCALES = np.array([1, 1, 0.5, 0.25, 1, 1, 0.5, *[1] * 8, 0.5, 0.25, 0.25, 0.25], np.float32)
+_OWNER_FINISHED, _OWNER_ARRIVED, _PROMPT, _REPEATING, _FIRST_COUNTS = range(10, 15)
+_NEEDED, _COUNTS = range(14, 18), 18
+"""These are by the spares that a job would have taken, and the others by its size."""
+_FADE_BOOTS = (1, 8, 64, 2000, 0.5, 4, 32, 0.5, 4, 48, 1, 1, 1, 2, 1, 8, 64, 2000)
+_FADE_RATES: NDArray[np.float64] = -1 / np.array(_FADE_BOOTS)
+_AT_LEAST = np.triu(np.ones((len(BUCKETS), len(BUCKETS))))
+_SUMMED = np.array([*_ARRIVED[:3], _FINISHED[0], _SUBMITTED[0]])
+
+# The columns of a row. Stored weights fix their order, so a new feature goes at the end.
+_QUEUED, _FITTING, _LEVELS = 14, 15, slice(16, 19)
+"""After the counts: the queued jobs of the bucket's size, those of that size or more that fit, and
+the boots since the bucket's three levels were in use."""
+_SHAPE, _POOL = slice(19, 23), slice(23, 43)
+FIRST_FEATURES = _POOL.stop
+"""Those that every stored network has. The last of them is always 1."""
+_NEEDS, _LARGER, _ENDING, _OWNER_ENDING = slice(43, 47), slice(47, 52), 52, 53
+_MORE_POOL, FEATURES = slice(54, 58), 58
+# Each amount x enters as scale * log1p(gain * x). The columns that are no amounts have no gain.
+_GAINS, _SCALES = np.zeros((2, FEATURES), np.float32)
+_GAINS[: _LEVELS.stop] = 4, 2, 1, 1, 4, 2, 1, 4, 4, 2, 4, 4, 8, 8, 1, 1, 20, 20, 20
+_SCALES[: _LEVELS.stop] = 1, 1, 0.5, 0.25, 1, 1, 0.5, *[1] * 8, 0.5, 0.25, 0.25, 0.25
+_GAINS[FIRST_FEATURES:] = 4, 2, 1, 1, 4, 2, 1, 4, 4, 10, 10, 1, 2, 2, 1
+_SCALES[FIRST_FEATURES:] = 1, 1, 0.5, 0.25, 0.5, 0.5, 0.3, 0.5, 0.5, 1, 1, 0.3, 1, 0.5, 1
 _MOST = np.float32(10_000)
-_ALL_BUCKETS = np.ones(len(BUCKETS))
-FEATURES = _AMOUNTS + 4 + 20
-"""Then come the shape of the bucket, and the pool-wide features, of which the last is always 1."""
+_SEEN_JOBS = 1e-3
 
 _SOON_BOOTS = 2
-_DUE_BOOTS = 1.5
 _HABIT_FADE = 0.9
 _MOST_USERS = 2000
 
@@ -46,15 +60,25 @@ class _User:
     """Those whose end was soon followed by an arrival."""
     finished_at: float = -math.inf
     queued: Counter[int] = field(default_factory=Counter)
+    runs: RunHabit = field(default_factory=RunHabit)
 
 
 class Features:
-    """The fading counts of a pool's job events, and the work that is in flight."""
+    """The fading counts of one shape's job events, and the work that is in flight."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts: NDArray[Any] | None = None, clock: float = -math.inf) -> None:
+        """Start afresh, or from stored counts. Raises ValueError if those cannot be right."""
         self.boot_seconds = 1.0
         self.counts = np.zeros((len(BUCKETS), _COUNTS))
-        self.clock = -math.inf
+        if counts is not None:
+            counts = counts.reshape(len(BUCKETS), -1)
+            if counts.shape[1] not in (_FIRST_COUNTS, _COUNTS) or counts.min() < 0:
+                raise ValueError("the counts have another size, or one is negative")
+            self.counts[:, : counts.shape[1]] = counts
+        self.seen = bool(self.counts[:, _ARRIVED[-1]].max() > _SEEN_JOBS)
+        """Whether any job has come."""
+        self.clock = clock
+        self._gaps = 0.0, 0
         self._users: dict[str, _User] = {}
         self._last = dict.fromkeys((Stage.QUEUED, Stage.ARRIVED, Stage.FINISHED), -math.inf)
         self._busy = 0
@@ -68,19 +92,29 @@ class Features:
         """The nodes that the work which has arrived, and not finished, fills."""
         self._arrived: dict[str, float] = {}
         self._queued: dict[str, tuple[Work, float]] = {}
-        self._deadlines: list[tuple[float, str]] = []
-        self._due: dict[str, float] = {}
-        """Running work whose requested time is nearly up."""
+        self._run_times = RunTimes()
         self._queue = [0] * len(BUCKETS)
         self.counts[:, [*_SUBMITTED, _PROMPT]] = 0
         for user in self._users.values():
             user.queued.clear()
 
+    @property
+    def in_flight(self) -> bool:
+        """Whether any work is queued, waiting or running."""
+        return bool(self._arrived or self._queued)
+
+    def counts_at(self, now: float) -> NDArray[np.float64]:
+        """Return the counts as they will have faded by `now`."""
+        return self.counts * self._fading(now) if now > self.clock else self.counts
+
+    def _fading(self, now: float) -> NDArray[np.float64]:
+        boots = min((now - self.clock) / self.boot_seconds, 1e6)
+        return np.exp(boots * _FADE_RATES)
+
     def advance(self, now: float) -> None:
         """Fade the counts up to `now`."""
         if now > self.clock:
-            boots = min((now - self.clock) / self.boot_seconds, 1e6)
-            self.counts *= np.exp(boots * _FADE_RATES)
+            self.counts *= self._fading(now)
             # Numbers that fade towards zero become denormal, and those are very slow.
             self.counts += 1e-12
             self.clock = now
@@ -88,12 +122,11 @@ class Features:
     def note(self, event: WorkEvent, news: bool) -> None:
         """Record a job event. If it is not `news`, it only updates the work in flight."""
         work, stage = event.work, event.stage
+        user, self.seen = self._user(work.user), True
         if stage is Stage.STARTED:
-            if work.requested_seconds:
-                due = event.time + work.requested_seconds - _DUE_BOOTS * self.boot_seconds
-                heapq.heappush(self._deadlines, (due, work.uid))
+            if work.uid in self._arrived:
+                self._run_times.start(work, user.runs, event.time)
             return
-        user = self._user(work.user)
         if work.uid in self._queued:
             self._count_queued(*self._queued.pop(work.uid), -1)
         if stage is Stage.QUEUED:
@@ -106,11 +139,19 @@ class Features:
                 self._count_arrival(work, user)
         elif (nodes := self._arrived.pop(work.uid, None)) is not None:
             self.demand = self.demand - nodes if self._arrived else 0
-            self._due.pop(work.uid, None)
+            self._run_times.finish(work, user.runs, event.time, self.boot_seconds)
             if news:
                 self._count_finish(work, user)
         if news:
             self._last[stage] = self.clock
+
+    def note_need(self, spares: int) -> None:
+        """Count a job that would have taken so many spare nodes."""
+        self.counts[bucket_of(spares), _NEEDED.start : _NEEDED.stop] += 1
+
+    def note_gaps(self, room: float, half_empty: int) -> None:
+        """Record the room on the nodes in use, which small jobs take before any spare."""
+        self._gaps = room, half_empty
 
     def quiet_seconds(self) -> float:
         """Return the time since the last event of any kind."""
@@ -126,32 +167,48 @@ class Features:
 
     def rows(self, buckets: Buckets, nodes: int) -> Floats:
         """Return the network's input: one row of features for each bucket."""
-        count = len(buckets.spans)
-        queue = self._queue[:count]
-        amounts = np.empty((count, _AMOUNTS), np.float32)
-        amounts[:, :_COUNTS] = self.counts[:count]
-        amounts[:, _QUEUED] = queue
-        amounts[::-1, _FITTING] = list(accumulate(reversed(queue)))
-        amounts[:, _LEVELS:] = (self.clock - self._left_at.take(buckets.levels)) / self.boot_seconds
-        amounts *= _GAINS
-        rows = np.empty((count, FEATURES), np.float32)
-        rows[:, :_AMOUNTS] = np.log1p(np.minimum(amounts, _MOST)) * _SCALES
-        rows[:, _AMOUNTS : _AMOUNTS + 4] = buckets.shape
-        rows[:, _AMOUNTS + 4 :] = self._pool_features(
-            buckets.spans[-1][1], nodes, count, sum(queue)
-        )
+        count, free, now = len(buckets.spans), buckets.spans[-1][1], self.clock
+        queue, counts = self._queue[:count], self.counts[:count]
+        larger = _AT_LEAST[:count].dot(self.counts)
+        fitting = sum(queue)
+        # How many more nodes the smallest queued job that does not fit is waiting for.
+        too_large = compress(BUCKETS[count:], self._queue[count:])
+        lacking = next(too_large) - free if len(self._queued) > fitting else 0
+        rows = np.zeros((count, FEATURES), np.float32)
+        rows[:, :_FIRST_COUNTS] = counts[:, :_FIRST_COUNTS]
+        if fitting:
+            rows[:, _QUEUED] = queue
+            rows[::-1, _FITTING] = list(accumulate(reversed(queue)))
+        rows[:, _LEVELS] = (now - self._left_at.take(buckets.levels)) / self.boot_seconds
+        rows[:, _NEEDS] = counts[:, _FIRST_COUNTS:]
+        rows[:, _LARGER] = larger.take(_SUMMED, axis=1)
+        freed = self._add_endings(rows)
+        rows[:, _MORE_POOL] = freed, min(1, freed / lacking) if lacking else 0, *self._gaps
+        rows *= _GAINS
+        np.log1p(np.minimum(rows, _MOST, out=rows), out=rows)
+        rows *= _SCALES
+        rows[:, _SHAPE] = buckets.shape
+        rows[:, _POOL] = self._pool_features(larger[0].tolist(), free, nodes, fitting, lacking)
         return rows
 
-    def _pool_features(self, free: int, nodes: int, count: int, fitting: int) -> list[float]:
+    def _add_endings(self, rows: Floats) -> float:
+        """Count the jobs that are about to end, and return the nodes that they should free."""
+        self._run_times.advance(self.clock, self.boot_seconds)
+        freed = 0.0
+        for _, trust, work in self._run_times.ending.values():
+            freed += trust * work.nodes
+            if (bucket := bucket_of(work.nodes)) < len(rows):
+                rows[bucket, _ENDING] += trust
+            for bucket in self._user(work.user).queued:
+                if bucket < len(rows):
+                    rows[bucket, _OWNER_ENDING] += trust
+        return freed
+
+    def _pool_features(
+        self, total: list[float], free: int, nodes: int, fitting: int, lacking: int
+    ) -> list[float]:
         now, log1p = self.clock, math.log1p
-        while self._deadlines and self._deadlines[0][0] <= now:
-            if (uid := heapq.heappop(self._deadlines)[1]) in self._arrived:
-                self._due[uid] = self._arrived[uid]
-        due = sum(self._due.values())
-        too_large = len(self._queued) - fitting
-        # How many more nodes the smallest queued job that does not fit is waiting for.
-        lacking = next(compress(BUCKETS[count:], self._queue[count:])) - free if too_large else 0
-        total = _ALL_BUCKETS.dot(self.counts).tolist()
+        due, too_large = sum(self._run_times.due.values()), len(self._queued) - fitting
         angle = now % 86400 / 86400 * math.tau
         boot = self.boot_seconds
         return [

@@ -1,9 +1,12 @@
 """Asks each pool's strategy how many empty nodes to have, and keeps what it learns."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
+from wattnap.core.forecast.shapes import Shapes, mean_hardware
 from wattnap.core.framework.cycle import Cycle, Pool
 from wattnap.core.framework.memory import Key
 from wattnap.core.framework.strategy import SPARE, Advice, Hardware, Learner, Situation, Supply
@@ -14,8 +17,8 @@ from wattnap.core.model.profile import Profile
 from wattnap.core.reasons import Reason
 
 FORMAT_VERSION = 1
-_LEAST_BOOT_SECONDS = 1
 _RECOUNT_SECONDS = 3600
+_READY = (Phase.AWAKE, Phase.WAKING)
 
 
 class Learned:
@@ -27,15 +30,21 @@ class Learned:
     def __init__(self, strategy: Strategy, learner: Learner | None = None) -> None:
         self.strategy = strategy
         self.learner: Learner = learner or _learner_type(strategy)()
-        self._hardware: tuple[float, int, Hardware] | None = None
+        self._shapes: tuple[float, Shapes] | None = None
+
+    def shapes(self, pool: Pool, now: float) -> Shapes:
+        """Return what is known of the pool's nodes, which is looked at again only now and then."""
+        count, known = sum(map(len, pool.phases.values())), self._shapes
+        if not known or known[1].hardware.nodes != count or now >= known[0]:
+            nodes = [node for each in pool.phases.values() for node in each]
+            placement = pool.policy.placement
+            same = known and known[1].holds_for(nodes, placement) and known[1]
+            known = self._shapes = now + _RECOUNT_SECONDS, same or Shapes(nodes, placement)
+        return known[1]
 
     def hardware(self, pool: Pool, now: float) -> Hardware:
-        """Return the pool's size and mean profile, recomputed only now and then."""
-        count = sum(map(len, pool.phases.values()))
-        if not self._hardware or self._hardware[1] != count or now >= self._hardware[0]:
-            profiles = [node.profile for nodes in pool.phases.values() for node in nodes]
-            self._hardware = now + _RECOUNT_SECONDS, count, _hardware(profiles)
-        return self._hardware[2]
+        """Return the pool's size and mean profile."""
+        return self.shapes(pool, now).hardware
 
 
 LEARNED: Key[Mapping[str, Learned]] = Key("learned", {})
@@ -59,19 +68,21 @@ def advise(cycle: Cycle, pool: Pool, learned: dict[str, Learned]) -> Advice:
     if known is None or known.strategy is not sleep.strategy:
         known = learned[pool.name] = Learned(sleep.strategy)
     events = [event for event in cycle.snapshot.events if event.work.pool == pool.name]
+    shapes = known.shapes(pool, now)
     situation = Situation(
         pool.policy,
-        known.hardware(pool, now),
+        shapes.hardware,
         now,
         short=bool(cycle.claimed) and _is_short(cycle, pool),
-        supply=lambda: _supply(cycle, pool),
+        supply=partial(_supply, cycle, pool),
+        shapes=shapes,
     )
     advice = known.learner.advise(events, situation)
     cycle.requeue_at(advice.requeue_time)
     if least := sleep.spare_nodes:
         why = SPARE if least >= advice.keep_nodes else advice.why
         spare, keep = max(least, advice.spare_nodes), max(least, advice.keep_nodes)
-        return Advice(spare, keep, why, advice.empty_seconds, advice.timing)
+        return replace(advice, spare_nodes=spare, keep_nodes=keep, why=why)
     return advice
 
 
@@ -79,7 +90,7 @@ def train(events: Sequence[WorkEvent], policy: PoolPolicy, profiles: Sequence[Pr
     """Learn from the past of one pool, oldest first, given the profile of each of its nodes."""
     learned = Learned(policy.sleep.strategy)
     if events:
-        learned.learner.advise(events, Situation(policy, _hardware(profiles), events[-1].time))
+        learned.learner.advise(events, Situation(policy, mean_hardware(profiles), events[-1].time))
     learned.learner.restart()
     return learned
 
@@ -127,11 +138,6 @@ def _learner_type(strategy: Strategy) -> Any:
     raise ValueError(f"the strategy {strategy} learns nothing")
 
 
-def _hardware(profiles: Sequence[Profile]) -> Hardware:
-    boot_seconds = max(fmean(profile.boot_seconds for profile in profiles), _LEAST_BOOT_SECONDS)
-    return Hardware(len(profiles), boot_seconds, fmean(p.break_even_seconds for p in profiles))
-
-
 def _is_short(cycle: Cycle, pool: Pool) -> bool:
     claimed, reasons = cycle.claimed, cycle.plan.reasons
     return (
@@ -142,10 +148,18 @@ def _is_short(cycle: Cycle, pool: Pool) -> bool:
     )
 
 
-def _supply(cycle: Cycle, pool: Pool) -> Supply:
+def _supply(cycle: Cycle, pool: Pool, among: frozenset[str] | None = None) -> Supply:
     claimed = cycle.claimed
-    free = {
-        phase: len([n for n in nodes if not n.workload and n.usable and n.name not in claimed])
-        for phase, nodes in pool.phases.items()
-    }
-    return Supply(free[Phase.AWAKE] + free[Phase.WAKING], sum(free.values()))
+    ready = free = half_empty = 0
+    room = 0.0
+    for phase, nodes in pool.phases.items():
+        empty = 0
+        for node in nodes if among is None else [n for n in nodes if n.name in among]:
+            if not node.workload:
+                empty += node.usable and node.name not in claimed
+            elif node.utilization < 1:
+                room += 1 - node.utilization
+                half_empty += node.utilization <= 0.5
+        free += empty
+        ready += empty if phase in _READY else 0
+    return Supply(ready, free, room, half_empty)

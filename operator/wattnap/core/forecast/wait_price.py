@@ -56,8 +56,8 @@ class WaitPrice(Struct, rename="camel"):
         """Return the price: the seconds that a node may idle to save one job one second."""
         guess = _FIRST_GUESS * nodes * max(boot_seconds / self.target_seconds - 1, 0.05)
         payback = _within(self.debt / self._payback_jobs(), -0.3, 0.6)
-        # Once the mean itself is well over the target, holding it matters more than a steady price.
-        alarm = _within(12 * (self.debt / (self.jobs + 300) - 0.12), 0, 1)
+        # Once the mean itself nears the target, holding it matters more than a steady price.
+        alarm = _within(12 * (self.debt / (self.jobs + 300) - 0.04), 0, 1)
         return guess * math.exp(self.level + payback + alarm)
 
     def _payback_jobs(self) -> float:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, Struct
 
-from wattnap.core.model.job_events import WorkEvent
+from wattnap.core.model.constraints import Needs, Resources
+from wattnap.core.model.job_events import Work, WorkEvent
 from wattnap.core.model.policy import PoolPolicy
 from wattnap.core.reasons import Reason, Why
 
@@ -15,6 +16,15 @@ Time = Annotated[float, Meta(ge=-1e10, le=1e11)]
 
 SPARE = Why(Reason.SPARE, "it is one of the policy's spareNodes")
 IDLE_TIMEOUT = Why(Reason.IDLE_TIMEOUT, "it has not been quiet for the idle timeout yet")
+
+
+class Spares(Struct, frozen=True):
+    """How many empty nodes to wake up to, and how many to keep, among some of a pool's nodes."""
+
+    nodes: frozenset[str]
+    spare_nodes: int
+    keep_nodes: int
+    why: Why
 
 
 class Advice(Struct, frozen=True):
@@ -29,6 +39,8 @@ class Advice(Struct, frozen=True):
     """The timeout of empty nodes, where it is not the policy's."""
     timing: Why = IDLE_TIMEOUT
     requeue_time: float = math.inf
+    among: tuple[Spares, ...] = ()
+    """Further spares, for the work that cannot run on every node."""
 
 
 class Hardware(Struct, frozen=True):
@@ -39,12 +51,42 @@ class Hardware(Struct, frozen=True):
     break_even_seconds: float
 
 
+class Shape(Struct, frozen=True):
+    """The nodes of a pool that some work can run on."""
+
+    key: str
+    """The same for all work that would be given the same nodes first. Empty for the pool's best."""
+    hardware: Hardware
+    """The count of all the nodes, with the mean profile of those that would be given first."""
+    nodes: frozenset[str] | None = None
+    """None stands for the whole pool."""
+    size: Resources = {}
+    idle_share: float = 1
+    """These two are of the nodes that would be given first: their idle watts over the pool's."""
+
+
+class ShapeFinder(Protocol):
+    """Knows a pool's nodes, and so which of them some work can run on."""
+
+    capacity: int
+
+    def of(self, needs: Needs | None) -> Shape:
+        """Return the shape of pods with these needs."""
+
+    def nodes_filled(self, work: Work) -> float:
+        """Return how many of the nodes that it would be given first the work fills."""
+
+
 class Supply(Struct, frozen=True):
     """The usable nodes that neither run pods nor are wanted for pending ones."""
 
     ready: int
     """Those that are awake or booting."""
     free: int
+    room: float = 0
+    """What the nodes in use have left, in nodes."""
+    half_empty: int = 0
+    """How many of the nodes in use have half their room left."""
 
 
 class Situation(Struct):
@@ -55,8 +97,10 @@ class Situation(Struct):
     now: float
     short: bool = False
     """Whether pending pods are waiting for a node of the pool to wake."""
-    supply: Callable[[], Supply] | None = None
-    """Counting takes time, so it is done on demand. A trace has no nodes to count."""
+    supply: Callable[[frozenset[str] | None], Supply] | None = None
+    """Counts among the named nodes, or all. That takes time, so it is done on demand."""
+    shapes: ShapeFinder | None = None
+    """A trace has no nodes, and so neither of these two."""
 
 
 class Learner(Protocol):

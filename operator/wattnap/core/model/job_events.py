@@ -4,6 +4,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from wattnap.core.model.constraints import Needs
+
 
 class Work(Struct, frozen=True):
     """Pods that were submitted together: a job of a log, a Job, or one step of a scale-up."""
@@ -16,6 +18,9 @@ class Work(Struct, frozen=True):
     """How many of the pool's nodes it fills. A small job fills part of one."""
     submitted_at: float
     requested_seconds: float | None = None
+    needs: Needs | None = None
+    """Those of most of its pods, if they are known."""
+    pods: int = 1
 
 
 class Stage(Enum):

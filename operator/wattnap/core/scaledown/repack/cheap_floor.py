@@ -19,7 +19,8 @@ def relieve_floor(cycle: Cycle) -> None:
 
 
 def _relieve(cycle: Cycle, pool: Pool) -> None:
-    if pool.advice.spare_nodes or pool.advice.keep_nodes or pool.wakes or pool.phases[Phase.WAKING]:
+    spares = pool.advice.spare_nodes or pool.advice.keep_nodes or pool.advice.among
+    if spares or pool.wakes or pool.phases[Phase.WAKING]:
         return
     reasons = cycle.plan.reasons
     idle = [n for n in pool.phases[Phase.AWAKE] if reasons.get(n.name) is MIN_AWAKE]
