@@ -58,6 +58,17 @@ def test_among_equal_nodes_the_one_that_was_idle_for_longest_sleeps_in_place_of_
     assert {name: order.awake for name, order in plan.orders.items()} == {"b": False}
 
 
+@pytest.mark.parametrize(("slept_seconds", "up_until"), [(86399, 0), (86400, 300)])
+def test_a_node_that_slept_for_max_sleep_time_stays_up_to_renew(slept_seconds, up_until):
+    woken_node = node("a", state=DeviceState(woke_at=0, shutdowns=(-slept_seconds,)))
+    pools = policy(upkeep=Upkeep(max_sleep_seconds=86400))
+
+    def sleeps(now):
+        return "a" in decide(Snapshot([woken_node]), pools, Memory(), now)[0].orders
+
+    assert (sleeps(up_until - 1), sleeps(up_until)) == (False, True)
+
+
 def test_a_decision_wakes_a_node_for_a_zone_that_has_none_awake():
     room, asleep = {"cpu": 8000, "pods": 9}, DeviceState(Phase.ASLEEP)
     nodes = [

@@ -73,10 +73,10 @@ def test_each_zone_keeps_its_floor(cluster):
 
 
 @pytest.mark.machines(2)
-def test_a_node_that_has_slept_too_long_is_woken_and_one_node_sleeps_again(cluster):
-    """Which of the two sleeps depends on the watts that have been learned by then."""
-    cluster.pool(minAwake=1, maxSleepTime="4s")
+def test_a_node_that_has_slept_too_long_is_woken_and_the_other_sleeps_in_its_place(cluster):
+    cluster.pool(minAwake=1, maxSleepTime="8s")
     eventually(lambda: cluster.resets()[:3], [SHUTDOWN, ON, SHUTDOWN])
+    assert all(SHUTDOWN in cluster.resets(node) for node in cluster.nodes)
 
 
 @pytest.mark.machines(3)

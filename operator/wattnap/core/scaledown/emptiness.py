@@ -23,6 +23,8 @@ _EMPTY = Why(Reason.EMPTY, "it was empty for the idle timeout")
 _CLAIMED = Why(Reason.PENDING_POD, "a pending pod fits on it")
 _WORN = Why(Reason.CYCLE_LIMIT, "it was shut down maxCyclesPerDay times in the last 24 hours")
 _MIN_AWAKE_TIME = Why(Reason.MIN_AWAKE_TIME, "it woke less than minAwakeTime ago")
+_RENEWING = Why(Reason.MAX_SLEEP_TIME, "it stays up a while, so that its certificate is renewed")
+_RENEWAL_SECONDS = 300
 
 # A drain that failed for one of these is no reason to keep the node once it is empty.
 _ABOUT_PODS = frozenset(
@@ -122,11 +124,16 @@ def _too_soon(
         return _WORN
     advised = None if pods else pool.advice.empty_seconds
     idle_until = since + (sleep.timeout_seconds(node.profile) if advised is None else advised)
-    awake_until = state.woke_at + sleep.min_awake_seconds
+    awake_until, too_fresh = state.woke_at + sleep.min_awake_seconds, _MIN_AWAKE_TIME
+    longest = pool.policy.upkeep.max_sleep_seconds
+    if state.shutdowns and state.woke_at >= state.shutdowns[-1] + longest:
+        renewed_at = state.woke_at + min(_RENEWAL_SECONDS, longest / 2)
+        if renewed_at > awake_until:
+            awake_until, too_fresh = renewed_at, _RENEWING
     if now >= idle_until and now >= awake_until:
         return None
     if idle_until < awake_until:
         cycle.requeue_at(awake_until)
-        return _MIN_AWAKE_TIME
+        return too_fresh
     cycle.requeue_at(idle_until)
     return pool.advice.timing
