@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import operator
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from wattnap.controllers.power.executor import Executor
 from wattnap.controllers.state.device import FINALIZER, Device
 from wattnap.controllers.status.devices import device_status
 from wattnap.core.lifecycle.equipment import step_equipment
-from wattnap.core.lifecycle.startup_taints import follow_taints
+from wattnap.core.lifecycle.startup_taints import follow_taints, just_woke
 from wattnap.core.lifecycle.state_machine import Command, Observation, Step, may_let_go, step
 from wattnap.core.model.device import Phase
 from wattnap.core.model.plan import Order, Plan
@@ -28,6 +29,16 @@ from wattnap.kube.convert import nodes
 from wattnap.kube.types.objects import Node
 
 _NO_TEST = Order(True, Why(Reason.TEST_REFUSED, "the chart has observeOnly set"))
+_REST_SECONDS = 60
+"""A device without news is looked at this often all the same."""
+
+
+def _is_settled(device: Device, node: Node | None, now: float) -> bool:
+    """Return whether the passing of time alone changes nothing for the device."""
+    state = device.state
+    if node is None or state.pending or state.in_test or REQUEST in node.metadata.annotations:
+        return False
+    return state.phase in (Phase.AWAKE, Phase.ASLEEP) and not just_woke(state, now)
 
 
 class PowerController:
@@ -52,9 +63,36 @@ class PowerController:
         self._needed_at = min((e.at for e in snapshot.expected if e.at > now), default=math.inf)
         self._startup_taints = None
         aside = self._cache.custom[DEVICE.name].aside
-        for device in [each for each in self._fleet.devices.values() if not each.busy]:
+        for device in [d for d in self._fleet.devices.values() if not self._rests(d, plan, now)]:
+            device.rest = None
             with aside.guard(device.resource, "working out its next step"):
                 decision.requeue_at(self._advance(decision.tasks, device, plan, steered, now))
+
+    def _rests(self, device: Device, plan: Plan, now: float) -> bool:
+        """Return whether the device is busy, or had nothing to do and has had no news since."""
+        rest = device.rest
+        if rest is None or device.busy:
+            return device.busy
+        recent = rest[0] <= now < rest[0] + _REST_SECONDS
+        return recent and all(map(operator.is_, rest[1], self._news(device, plan)))
+
+    def _news(self, device: Device, plan: Plan) -> tuple[object, ...]:
+        """Return all that the step and the status of a settled device are worked out from."""
+        name, meter, poller = device.entry.key, device.meter, device.poller
+        return (
+            device.resource,
+            device.entry,
+            device.state,
+            self._fleet.inventory,
+            self._fleet.views.get(name),
+            self._cache.nodes.items.get(name),
+            plan.orders.get(name),
+            plan.reasons.get(name),
+            poller and poller.read_at,
+            poller and poller.metered_at,
+            meter.issued_at,
+            meter.remote,
+        )
 
     def _advance(
         self, tasks: asyncio.TaskGroup, device: Device, plan: Plan, steered: bool, now: float
@@ -111,6 +149,8 @@ class PowerController:
         status = device_status(fleet, plan, device, move.state, now)
         if status or move.command or (mismatch and not (guarded and device.deleting)):
             self._executor.start(tasks, device, pool, move, status, guarded=guarded)
+        elif order is None and move.requeue_time == math.inf and _is_settled(device, node, now):
+            device.rest = now, self._news(device, plan)
         return move.requeue_time
 
     def _with_fit(self, seen: Observation, node: Node, view: NodeView) -> Observation:

@@ -70,6 +70,8 @@ class Device:
     """The inventory's."""
     settled: tuple[object, ...] = ()
     """What its status was last worked out from, if the stored one would do."""
+    rest: tuple[float, tuple[object, ...]] | None = None
+    """When its last step was worked out and from what, if that step did nothing."""
     meter: Meter = field(init=False)
     quiet_since: float = field(init=False)
     """Since when, by time.monotonic, no request to shut down is known to have been sent."""

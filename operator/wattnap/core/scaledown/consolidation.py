@@ -27,7 +27,7 @@ from wattnap.core.scaledown.move_costs import (
     shutdown_joules,
 )
 from wattnap.core.scaledown.reschedule import Moves, reschedule, restore
-from wattnap.core.scaledown.savings import cpu_ratio, running_watts, thriftier, used_cpus
+from wattnap.core.scaledown.savings import cpu_ratio, outdone, running_watts, thriftier, used_cpus
 
 Steady = Mapping[str, tuple[float, int]]
 """For each node whose pods could be moved, when it last gained one, and how many it has."""
@@ -71,6 +71,8 @@ def consolidate(cycle: Cycle) -> None:
 
 def _find(cycle: Cycle, pool: Pool, movable: list[NodeView], steady: Steady) -> _Batch | None:
     homes = [n for phase in _READINESS for n in pool.phases[phase] if _can_host(cycle, n)]
+    if not (movable := outdone(movable, homes)):
+        return None
     grade = grades(homes, Placement.ENERGY)
     homes.sort(key=lambda n: (grade[n.name], _READINESS.index(n.state.phase), -n.utilization))
     unlike = {rank(home, Placement.ENERGY): home for home in homes}.values()

@@ -3,6 +3,8 @@
 Requests stand for CPU use.
 """
 
+from collections.abc import Iterable
+
 from wattnap.core.model.rank import SAME_GRADE_STEPS, Placement, cpus, rank, steps
 from wattnap.core.model.snapshot import NodeView
 
@@ -25,13 +27,26 @@ def cpu_ratio(source: NodeView, home: NodeView) -> float:
 
 def thriftier(home: NodeView, source: NodeView) -> bool:
     """Return whether the home ranks better, and clearly needs fewer watts for the same work."""
+    return _leaner(home, source) and rank(home, Placement.ENERGY) < rank(source, Placement.ENERGY)
+
+
+def outdone(sources: Iterable[NodeView], homes: Iterable[NodeView]) -> list[NodeView]:
+    """Return the sources for which some home may be thriftier, without comparing every pair."""
+    by_speed: dict[float | None, list[NodeView]] = {}
+    for home in homes:
+        if home.profile.trusted:
+            by_speed.setdefault(home.profile.speed, []).append(home)
+    leanest = [min(alike, key=_watts_per_cpu) for alike in by_speed.values()]
+    return [source for source in sources if any(_leaner(home, source) for home in leanest)]
+
+
+def _leaner(home: NodeView, source: NodeView) -> bool:
     if home.profile is source.profile and cpus(home) == cpus(source):
         return False
     if not (home.profile.trusted and source.profile.trusted):
         return False
     ratio = _watts_per_cpu(source) / (_watts_per_cpu(home) * cpu_ratio(source, home))
-    clearly = ratio > 1 and steps(ratio) > SAME_GRADE_STEPS
-    return clearly and rank(home, Placement.ENERGY) < rank(source, Placement.ENERGY)
+    return ratio > 1 and steps(ratio) > SAME_GRADE_STEPS
 
 
 def may_receive(home: NodeView, source: NodeView) -> bool:
@@ -50,4 +65,4 @@ def may_receive(home: NodeView, source: NodeView) -> bool:
 
 
 def _watts_per_cpu(node: NodeView) -> float:
-    return running_watts(node, cpus(node)) / cpus(node)
+    return (node.profile.watts_at(1) - node.profile.off_watts) / cpus(node)

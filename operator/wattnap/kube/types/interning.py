@@ -38,6 +38,10 @@ class Siblings:
                 for name in names:
                     if getattr(ours, name) == (part := getattr(theirs, name)):
                         setattr(ours, name, part)
+            # One at a time, since the volume of each pod's token has a name of its own.
+            known = sibling.spec.volumes
+            own = (known[known.index(each)] if each in known else each for each in pod.spec.volumes)
+            pod.spec.volumes = tuple(own)
         elif len(self._latest) >= _MOST_OWNERS:
             self._latest.clear()
         self._latest[owner] = pod
