@@ -165,3 +165,7 @@ async def _install(specs: list[str], prefix: Path, cache: Path) -> None:
             "cannot install the lab's tools from conda-forge, which needs the network "
             f"on first use: {error}"
         ) from error
+    finally:
+        # rattler's thread is still in Python just after it has answered, and crashes the process
+        # if that exits at once. It cannot be joined: see pyo3-async-runtimes, issue 40.
+        await asyncio.sleep(0.2)
