@@ -1,9 +1,11 @@
-"""The logs of the Parallel Workloads Archive that the studies of sleep strategies replay."""
+"""The public job logs that the studies replay. Most are from the Parallel Workloads Archive."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
+
+from msgspec import structs
 
 from wattnap.api.convert_sleep import to_sleep
 from wattnap.api.v1alpha1.policy import SleepSpec
@@ -12,6 +14,7 @@ from wattnap.core.model.profile import ASSUMED_PROFILE
 from wattnap.errors import BadInputError
 from wattnap_sim.replay.scenario import Scenario, Settings, prepare
 from wattnap_sim.replay.traces.readers import read_trace
+from wattnap_sim.replay.traces.source import TraceFile
 from wattnap_sim.replay.traces.trace import Trace, uniform_machines
 
 DAY_SECONDS = 86400
@@ -55,6 +58,38 @@ class Log:
         raise BadInputError(f"--data: {self.file}.gz {place}. Get it from {SOURCE}")
 
 
+class GpuLog(Log):
+    """A log of jobs that share nodes of several sizes, with the list of those nodes beside it."""
+
+    def scenario(
+        self, trace: Trace, train_seconds: float, run_seconds: float, *, queue: bool = True
+    ) -> Scenario:
+        """Prepare a replay of the trace on its own nodes."""
+        return prepare(trace, trace.machines, Settings(False, train_seconds, run_seconds))
+
+    def read(self, data: Path | None) -> Trace:
+        """Read the log and its nodes, which get the assumed watts as a declared profile."""
+        path, profile = self.path(data), replace(ASSUMED_PROFILE, trusted=True)
+        trace = read_trace(TraceFile(path, node_list=path.with_stem(f"{path.stem}-nodes")))
+        trace.machines = tuple(structs.replace(each, profile=profile) for each in trace.machines)
+        return trace
+
+    def path(self, data: Path | None) -> Path:
+        """Find the log in the `--data` directory, or raise an error that says where to get it."""
+        places = (data / "gpu" / self.file, data / self.file) if data else ()
+        if path := next(filter(Path.is_file, places), None):
+            return path
+        raise BadInputError(
+            f"--data: name the folder with {self.file}; see docs/benchmarks/queue.md"
+        )
+
+
+PHILLY = GpuLog("philly", "philly.csv", 539, 0)
+PHILLY_NOTE = (
+    "Microsoft's Philly trace (Jeon et al., 2019) is simulated on its own nodes, which jobs share. "
+    "All sizes have the watts of a Dell R610. Its waste counts from the lower bound, and its "
+    "baseline is tuned in the full replay. FreeSleep has instant boots and no spares."
+)
 PAPER_LOGS = (
     Log("osc", "OSC-Clust-2000-3.1-cln.swf", 178, 1),
     Log("blue", "SDSC-BLUE-2000-4.2-cln.swf", 144, 8),

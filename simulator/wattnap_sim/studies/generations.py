@@ -4,12 +4,15 @@ Threads, ssj_ops and watts are SPECpower_ssj2008 results, published by SPEC and 
 Coding Solutions. SPECpower measures no boot and no machine that is off: those are assumed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import structs
 
 from wattnap.core.model.profile import Profile
 from wattnap.kube.client.rest import Json
 from wattnap_sim.lab.hardware.spec import MachineSpec
+from wattnap_sim.replay.traces.trace import Machine
 
 LABEL = "lab.wattnap.io/generation"
 NOTE = (
@@ -65,3 +68,9 @@ R720 = Generation(
 R730 = Generation("r730", 88, 3_513_207, (44.6, 84.8, 102, 120, 136, 150, 163, 181, 205, 238, 272))
 GENERATIONS = (R610, R720, R730)
 """The least efficient first."""
+
+
+def switching_freely(machine: Machine) -> Machine:
+    """Return the machine with instant boots. What it wastes then comes of where jobs were put."""
+    instant = replace(machine.profile, boot_seconds=0.01, shutdown_seconds=0.01)
+    return structs.replace(machine, profile=instant)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -97,10 +97,10 @@ def temporary_lab(
                 shutil.rmtree(directory, ignore_errors=True)
 
 
-def wattnap_json(*arguments: str) -> Json:
+def wattnap_json(*arguments: str, env: Mapping[str, str] | None = None) -> Json:
     """Run a command as a user would, and return its JSON."""
     command = [sys.executable, "-m", "wattnap", *arguments, "--output=json"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
     if done.returncode:
         raise WattnapError(f"wattnap {arguments[0]} failed: {done.stderr[-500:]}")
     result: Json = json.loads(done.stdout)

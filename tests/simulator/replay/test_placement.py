@@ -4,13 +4,17 @@ import random
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from support.mixed import NEW, OLD
+from support.traces import job, scenario_of
 from wattnap.core.model.policy import PoolPolicy, Sleep, Strategy
+from wattnap.core.model.profile import Profile
 from wattnap.core.model.rank import Placement
 from wattnap_sim.replay.engine import replay
 from wattnap_sim.replay.scenario import Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Job, Machine, Trace
+from wattnap_sim.studies.benchmarks.placement.hindsight import staying_kwh
 from wattnap_sim.studies.benchmarks.placement.replay import bound_kwh, compare
 from wattnap_sim.studies.papers.placement import run_once
 
@@ -78,3 +82,31 @@ def test_on_the_papers_nodes_energy_saves_over_performance_at_light_load():
     )
     assert energy.joules < performance.joules
     assert energy.seconds > performance.seconds
+
+
+@pytest.mark.parametrize(("limited", "awake_late"), [(True, 1), (False, 2)])
+def test_a_long_job_joins_the_node_whose_time_limits_last_longest(limited, awake_late):
+    sizes = ((0, 1000, 0.7), (1, 9000, 0.5), (2, 8000, 0.3), (9500, 1, 0.1))
+    jobs = [
+        structs.replace(job(*each), requested_seconds=each[1] if limited else None)
+        for each in sizes
+    ]
+    busy = {}
+
+    def watch(now, snapshot, plan, memory):
+        busy[now] = sum(bool(node.workload) for node in snapshot.nodes)
+
+    replay(scenario_of(jobs, 2), PoolPolicy(), watch)
+
+    assert busy[1000] == awake_late
+
+
+def test_with_hindsight_a_short_job_leaves_the_efficient_node_to_a_long_one():
+    machines = [
+        Machine(name, {"cpu": 1000}, Profile(0, 50, watts, 50, 50, 1, 1))
+        for name, watts in (("new", 100), ("old", 300))
+    ]
+    jobs = [job(0, 3600), job(1800, 36000), job(37800, 1)]
+    scenario = prepare(Trace("generated", "generated", jobs), machines, Settings())
+
+    assert staying_kwh(scenario, [0, 0, 0]) == pytest.approx(0.3 + 10 * 0.1)

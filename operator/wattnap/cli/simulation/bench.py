@@ -36,11 +36,14 @@ def reaction(
 def strategies(
     log: Annotated[
         list[str] | None,
-        typer.Option(help="osc, blue, ctc, atlas, thunder or ricc. By default the first four."),
+        typer.Option(
+            help="osc, blue, ctc, atlas, thunder, ricc or philly. By default the first four."
+        ),
     ] = None,
     train: Annotated[str, typer.Option(help="The span that is history only.")] = "30d",
     run: Annotated[str, typer.Option(help="The span that is measured.")] = "90d",
     only_adaptive: Annotated[bool, typer.Option(help="Leave out Timeout and WDPM.")] = False,
+    hide_queue: Annotated[bool, typer.Option(help="Also run Adaptive without the queue.")] = True,
     seed: SeedOption = 0,
     data: DataOption = None,
     output: OutputOption = Output.TEXT,
@@ -50,7 +53,13 @@ def strategies(
 
     spans = duration("--train", train), duration("--run", run, at_least=3600)
     result = run_strategies(
-        data, log or (), *spans, seed, stderr.print, only_adaptive=only_adaptive
+        data,
+        log or (),
+        *spans,
+        seed,
+        stderr.print,
+        only_adaptive=only_adaptive,
+        hide_queue=hide_queue,
     )
     emit(output, result.as_json(), result.render)
 
@@ -73,6 +82,7 @@ def placement(
 @app.command()
 def replay(
     jobs: Annotated[int, typer.Option(min=10, max=100_000, help="The smaller log's size.")] = 2000,
+    beside: BesideOption = None,
     seed: SeedOption = 0,
     data: DataOption = None,
     output: OutputOption = Output.TEXT,
@@ -80,7 +90,7 @@ def replay(
     """How a replay's time and memory grow with its jobs, and with --data, a real log's time."""
     from wattnap_sim.studies.benchmarks.replay_speed import run_replay_speed
 
-    result = run_replay_speed(jobs, data, seed, stderr.print)
+    result = run_replay_speed(jobs, data, seed, stderr.print, beside)
     emit(output, result.as_json(), result.render)
 
 

@@ -22,6 +22,7 @@ from wattnap_sim.lab.software import kueue
 from wattnap_sim.lab.software.apps import GPU
 from wattnap_sim.replay.traces.readers import read_trace
 from wattnap_sim.studies import harness
+from wattnap_sim.studies.archive import PHILLY
 from wattnap_sim.studies.benchmarks.resident.sites import MachineModel
 from wattnap_sim.studies.result import Result, Target
 from wattnap_sim.studies.workers import in_processes
@@ -190,9 +191,7 @@ def run_way(way: str, jobs: Sequence[QueuedJob], seconds: float) -> Outcome:
 
 def run_queue(data: Path | None, span_seconds: float, seed: int, say: harness.Progress) -> Result:
     """Replay the same jobs in three labs side by side, and compare them."""
-    places = (data / "gpu/philly.csv", data / "philly.csv") if data else ()
-    if (log := next(filter(Path.is_file, places), None)) is None:
-        raise BadInputError("--data: name the folder with philly.csv; see docs/benchmarks/queue.md")
+    log = PHILLY.path(data)
     if not (jobs := choose_jobs(log, span_seconds, seed)):
         raise BadInputError("--run: no job falls within so short a span")
     say("Building Kueue, which takes some minutes on first use")

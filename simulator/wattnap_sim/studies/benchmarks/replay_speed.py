@@ -8,11 +8,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from wattnap.errors import BadInputError
 from wattnap_sim.replay.engine import baseline, replay
 from wattnap_sim.replay.scenario import Settings, prepare
 from wattnap_sim.replay.traces.sample import CPUS_PER_NODE, NODES, sample_trace
 from wattnap_sim.replay.traces.trace import Trace, uniform_machines
+from wattnap_sim.studies import checkout
 from wattnap_sim.studies.archive import DAY_SECONDS, PAPER_LOGS, SOURCE, policy_for
+from wattnap_sim.studies.harness import wattnap_json
 from wattnap_sim.studies.result import Result, Target
 
 _BLUE = next(log for log in PAPER_LOGS if log.name == "blue")
@@ -22,10 +25,17 @@ _FEWEST_JOBS_A_DAY = 40
 
 
 def run_replay_speed(
-    jobs: int, data: Path | None, seed: int, progress: Callable[[str], object]
+    jobs: int,
+    data: Path | None,
+    seed: int,
+    progress: Callable[[str], object],
+    beside: Path | None = None,
 ) -> Result:
     """Time replays of `jobs` generated jobs, of ten times as many, and of any real log."""
     blue = data and _BLUE.path(data)
+    other = checkout.environment(beside) if beside else None
+    if other and not blue:
+        raise BadInputError("--beside: it is compared on a real log, so give --data too")
     progress(f"Replaying {jobs:,} and {10 * jobs:,} generated jobs")
     log = sample_trace(7 + 10 * jobs / _FEWEST_JOBS_A_DAY, seed)
     runs = [partial(_replay_first, log, count) for count in (jobs, 10 * jobs)]
@@ -54,7 +64,15 @@ def run_replay_speed(
         for name, label, seconds in _real_log(data, progress):
             figures[name] = seconds
             table.append((f"SDSC-BLUE, {label}", f"{seconds:.2f}", "-"))
-        targets += [Target("blueTimeoutSeconds", 10), Target("blueAdaptiveSeconds", 30)]
+        if other:
+            progress(f"Replaying SDSC-BLUE with {beside}")
+            theirs = wattnap_json("bench", "replay", "--jobs=10", f"--data={data}", env=other)
+            for name in ("Timeout", "Adaptive"):
+                seconds = figures[f"besideBlue{name}Seconds"] = theirs["figures"][
+                    f"blue{name}Seconds"
+                ]
+                table.append((f"Beside: SDSC-BLUE, 90 days, {name}", f"{seconds:.2f}", "-"))
+        targets += [Target("blueTimeoutSeconds", 10), Target("blueAdaptiveSeconds", 10)]
         notes.append("SDSC-BLUE is from the Parallel Workloads Archive. 30 days of it are history.")
     else:
         notes.append(

@@ -3,6 +3,7 @@
 That takes a hundred replays of a log, so it has a replay of its own that only counts nodes. It
 holds for identical nodes that jobs take whole, where it agrees with the real one. Its spares are
 any empty nodes, the cheaper reading; the operator's are those whose timeout has run out.
+On mixed or shared nodes, `try_spares` takes the real replay through a coarser grid.
 """
 
 import heapq
@@ -11,11 +12,14 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from wattnap.core.model.policy import PoolPolicy, Sleep
 from wattnap.core.model.profile import JOULES_PER_KWH
-from wattnap_sim.replay.engine import Baseline
+from wattnap_sim.replay.engine import Baseline, replay
 from wattnap_sim.replay.scenario import Scenario
+from wattnap_sim.replay.workers import Report
 
 TIMEOUTS_MINUTES = (0, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 45, 60, 120, 240, 720)
+FULL_TIMEOUTS_MINUTES = (0, 2, 5, 10, 20, 45)
 SPARES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 Point = tuple[float, float]
@@ -126,6 +130,25 @@ def tune(scenario: Scenario, base: Baseline, least_wait_seconds: float) -> list[
             if here < math.inf and waste > here + (here - later) * 1000:
                 break
     return hull
+
+
+def try_spares(
+    scenario: Scenario,
+    base: Baseline,
+    least_kwh: float,
+    least_wait_seconds: float,
+    timeout_seconds: float,
+    _: Report,
+) -> list[Point]:
+    """Replay a timeout in full with ever more spares, until jobs wait no longer than asked."""
+    points: list[Point] = []
+    for spare_nodes in SPARES:
+        sleep = Sleep(idle_seconds=timeout_seconds, spare_nodes=spare_nodes)
+        outcome = replay(scenario, PoolPolicy(sleep))
+        points.append((base.added_wait_seconds(outcome), outcome.energy_kwh - least_kwh))
+        if points[-1][0] <= least_wait_seconds:
+            break
+    return points
 
 
 def lower_hull(points: Iterable[Point]) -> list[Point]:

@@ -26,7 +26,7 @@ _REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
 _SCHEDULER_LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/wattnap-scheduler"
 # No node sleeps, so each burst has the whole fleet to choose from.
 _POLICY = {"sleep": {"idleTimeout": "1d"}}
-_VALUES = {"scheduler": {"enabled": True, "waitForData": False}, "pollInterval": "30m"}
+_VALUES = {"scheduler": {"enabled": True}, "pollInterval": "30m"}
 _PATIENCE_SECONDS = 600
 
 

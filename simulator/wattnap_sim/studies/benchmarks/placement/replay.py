@@ -14,7 +14,8 @@ from wattnap_sim.replay.cluster.timeline import Timeline
 from wattnap_sim.replay.engine import baseline, replay
 from wattnap_sim.replay.scenario import Scenario, Settings, SteeringMode, prepare
 from wattnap_sim.replay.traces.trace import Machine, Trace
-from wattnap_sim.studies.generations import GENERATIONS
+from wattnap_sim.studies.benchmarks.placement.hindsight import staying_kwh
+from wattnap_sim.studies.generations import GENERATIONS, switching_freely
 
 POD_CPUS = 8
 SHUFFLED_NODES = 240
@@ -71,12 +72,6 @@ def bound_kwh(scenario: Scenario, waits: Sequence[float]) -> float:
     return timeline.kwh(scenario.begin, scenario.end)
 
 
-def _switching_freely(machine: Machine) -> Machine:
-    """With such machines, all that is left above the bound comes of jobs staying where they are."""
-    instant = replace(machine.profile, boot_seconds=0.01, shutdown_seconds=0.01)
-    return structs.replace(machine, profile=instant)
-
-
 def compare(trace: Trace, cpus: int, settings: Settings) -> dict[str, float]:
     """Return the kWh of each way to run the log, under the default sleep strategy."""
     trace, draw = in_pods(trace), random.Random(settings.seed)
@@ -87,11 +82,12 @@ def compare(trace: Trace, cpus: int, settings: Settings) -> dict[str, float]:
     first, shuffled = scenarios[0], PoolPolicy(placement=Placement.RANDOM)
     always_on = baseline(first).always_on
     with_taints = replace(first, settings=replace(settings, steering=SteeringMode.TAINTS))
-    free = prepare(trace, [_switching_freely(machine) for machine in fleets[0]], settings)
+    free = prepare(trace, [switching_freely(machine) for machine in fleets[0]], settings)
     return {
         "random": statistics.fmean(replay(each, shuffled).energy_kwh for each in scenarios),
         "energyTaints": replay(with_taints, PoolPolicy()).energy_kwh,
         "energy": replay(first, PoolPolicy()).energy_kwh,
         "freeSleep": replay(free, PoolPolicy()).energy_kwh,
+        "hindsight": staying_kwh(first, always_on.waits),
         "bound": bound_kwh(first, always_on.waits),
     }

@@ -26,6 +26,7 @@ _RUNS = {
     "energyTaints": "Energy, taints",
     "energy": "Energy, extender",
     "freeSleep": "Energy, free sleep",
+    "hindsight": "Hindsight, free sleep",
     "bound": "Bound",
 }
 _REPLAY_NOTE = (
@@ -35,7 +36,8 @@ _REPLAY_NOTE = (
     f"of enough orders to hold {SHUFFLED_NODES} nodes. "
     "The bound fills machines fractionally at their full-load watts "
     "for each CPU, and pays for no boot and no idling. Free sleep is Energy with instant boots: "
-    "what it leaves of the gap comes of jobs staying where they started."
+    "what it leaves of the gap comes of jobs staying where they started. Hindsight is the "
+    "bound for jobs that stay, placed with knowledge of all jobs to come."
 )
 _LAB_NOTE = (
     f"The lab's control plane and operator are real. Each figure is the median of {_ROUNDS} "
@@ -106,7 +108,7 @@ def run_placement(data: Path | None, days: int, nodes: int, seed: int, say: Prog
         measured, rows = _bursts(nodes, say)
         figures |= measured
         table += rows
-        targets += [Target("extenderOffBestPercent", 5), Target("extenderSlowdownFactor", 2)]
+        targets += [Target("extenderOffBestPercent", 5), Target("extenderSlowdownFactor", 1.11)]
         notes.append(_LAB_NOTE)
     settings: dict[str, int | float | str] = {"days": days, "nodes": nodes, "seed": seed}
     settings["cpus"] = os.cpu_count() or 0

@@ -21,8 +21,8 @@ _TARGETS = (
     Target("drainPlanGrowthFactor", below=12),
     Target("syncShareOfBaseline", below=1 / 5),
     Target("peakMegabytes", below=400),
-    Target("reactionP95Seconds", below=2),
-    Target("restCorePercent", below=5),
+    Target("reactionP95Seconds", below=0.5),
+    Target("restCorePercent", below=3),
     Target("restOtherWrites", below=1),
 )
 _LAB_NOTES = (

@@ -78,7 +78,9 @@ class Api:
         return self.put(plural, _merged(self.get(plural, name, namespace) or {}, patch))
 
     def app(self) -> web.Application:
-        """Return the application that answers for the API server."""
+        """Return the application that answers for the API server. It lists in etcd's order."""
+        for collection in self._collections.values():
+            collection.items = dict(sorted(collection.items.items()))
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", self._handle)
         return app
@@ -104,7 +106,9 @@ class Api:
                 "metadata"
             ]
             return _json(self.put(rest[0], item))
-        collection = self._collections[rest[0]]
+        # No pod ever fails here.
+        failed = request.query.get("fieldSelector") == "status.phase=Failed"
+        collection = _Collection() if failed else self._collections[rest[0]]
         if request.query.get("watch"):
             return await self._watch(request, collection)
         return self._list(request, collection)

@@ -5,6 +5,7 @@ import base64
 import itertools
 import random
 import uuid
+import zlib
 from functools import partial
 
 from wattnap.kube.client.rest import Json
@@ -123,4 +124,7 @@ class GeneratedCluster:
             ],
         }
         metadata, spec = pod["metadata"] | {"name": name}, pod["spec"] | {"nodeName": node}
+        token = {"sources": [{"serviceAccountToken": {"path": "token"}}]}
+        access = {"name": f"kube-api-access-{zlib.crc32(name.encode()):x}", "projected": token}
+        spec["volumes"] = [*spec.get("volumes", ()), access]
         self.api.put("pods", {"metadata": metadata, "spec": spec, "status": status})
