@@ -1,7 +1,6 @@
 """Replays several policies on one scenario, and sets their figures side by side."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from wattnap.core.energy.rates import HOURS_PER_YEAR, Rates
+from wattnap.core.forecast.statistics import percentile
 from wattnap.core.model.policy import Policy
 from wattnap.html_page import amount
 from wattnap_sim.replay.engine import Baseline, Outcome, Watcher, baseline, replay
@@ -287,8 +287,7 @@ def _evaluate(
     outcome = run(scenario, candidate.policy)
     split = gains(scenario, candidate.policy, base.always_on, outcome, run)
     report(1)
-    added = sorted(a - b for a, b in zip(outcome.waits, base.always_on.waits, strict=True))
-    p95 = added[math.ceil(0.95 * len(added)) - 1] if added else 0
+    p95 = percentile(base.added_waits(outcome), 95)
     saved, wait = _saved(base, outcome.energy_kwh), base.added_wait_seconds(outcome)
     return PolicyResult(candidate, outcome, saved, wait, p95, split)
 

@@ -88,6 +88,10 @@ class Baseline:
         """Return how much longer the outcome's mean wait is than that of always-on."""
         return outcome.mean_wait_seconds - self.always_on.mean_wait_seconds
 
+    def added_waits(self, outcome: Outcome) -> list[float]:
+        """Return how much longer each job waited than under always-on, in seconds."""
+        return [a - b for a, b in zip(outcome.waits, self.always_on.waits, strict=True)]
+
 
 class _World:
     """All that a replay has besides the operator."""

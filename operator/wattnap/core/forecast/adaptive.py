@@ -20,8 +20,17 @@ from wattnap.core.forecast.buckets import Floats
 from wattnap.core.forecast.features import Features
 from wattnap.core.forecast.forecaster import Forecaster
 from wattnap.core.forecast.network import Network
+from wattnap.core.forecast.statistics import percentile
 from wattnap.core.forecast.wait_price import WaitPrice
-from wattnap.core.framework.strategy import Advice, Shape, ShapeFinder, Situation, Spares, Time
+from wattnap.core.framework.strategy import (
+    Advice,
+    Shape,
+    ShapeFinder,
+    Situation,
+    Spares,
+    Supply,
+    Time,
+)
 from wattnap.core.model.constraints import Needs
 from wattnap.core.model.job_events import Stage, Work, WorkEvent
 from wattnap.core.reasons import Reason, Why
@@ -151,7 +160,7 @@ class Adaptive:
         return self._forecasters[key]
 
     def _decide(self, stirred: set[Forecaster], situation: Situation) -> Advice:
-        hardware, now, supply = situation.hardware, situation.now, situation.supply
+        hardware, now = situation.hardware, situation.now
         capacity = situation.shapes.capacity if situation.shapes else hardware.nodes
         for added_seconds in self._added_wait.settle(now, capacity, hardware.boot_seconds):
             self._price.charge(added_seconds, hardware.boot_seconds)
@@ -164,7 +173,7 @@ class Adaptive:
             if each in stirred or now >= each.next_look:
                 # No spare is kept for a shape that no job has had.
                 price = None if learning or not each.features.seen else self._price_now
-                each.decide(now, supply(each.shape.nodes) if supply else None, price)
+                each.decide(now, _supply_for(each.shape, situation), price)
             next_look = min(next_look, each.next_look)
             if each.shape.nodes is None:
                 spare, keep = max(spare, each.spare), max(keep, each.keep)
@@ -182,8 +191,8 @@ class Adaptive:
             return shown | {"message": f"It acts as Timeout until it has seen {FIRST_JOBS} jobs."}
         if self._price.jobs:
             shown["addedWaitSeconds"] = round(self._price.mean_seconds, 1)
-        if len(waits := sorted(self._recent_waits)) >= FIRST_JOBS:
-            shown["addedWaitP95Seconds"] = round(waits[math.ceil(0.95 * len(waits)) - 1], 1)
+        if len(self._recent_waits) >= FIRST_JOBS:
+            shown["addedWaitP95Seconds"] = round(percentile(self._recent_waits, 95), 1)
         if self._price_now:
             shown["waitPrice"] = float(f"{self._price_now:.2g}")
         message = "It keeps nodes spare where the wait that they save is worth their energy."
@@ -213,6 +222,12 @@ class Adaptive:
 
 def _shape_of(needs: Needs | None, situation: Situation) -> Shape:
     return situation.shapes.of(needs) if situation.shapes else Shape("", situation.hardware)
+
+
+def _supply_for(shape: Shape, situation: Situation) -> Supply | None:
+    if situation.supply is None:
+        return None
+    return situation.supply() if shape.nodes is None else situation.supply(shape.nodes)
 
 
 def _packed(array: NDArray[Any]) -> bytes:

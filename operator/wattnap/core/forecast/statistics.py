@@ -1,10 +1,10 @@
-"""The two pieces of statistics in WDPM: a gamma fit, and Grubbs's test.
+"""The statistics of the strategies: a gamma fit and Grubbs's test for WDPM, and percentiles.
 
 SciPy has the special functions, but would double the operator's memory for three of them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 _LEAST_SPREAD = 1e-4
@@ -67,3 +67,8 @@ def grubbs_limit(count: int, alpha: float) -> float:
             total += term
         low, high = (sine, high) if (1 - sine * total) / 2 > alpha / count else (low, sine)
     return (count - 1) / math.sqrt(count) * low
+
+
+def percentile(values: Collection[float], percent: int) -> float:
+    """Return the percentile by nearest rank, so that it is one of the values, or 0 for none."""
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1] if values else 0

@@ -48,17 +48,17 @@ class Trainer:
         """
         return not self._open or now >= self._open[-1].time + _APART_BOOTS * boot
 
-    def open(self, now: float, busy: int, buckets: Buckets, rows: Floats) -> None:
+    def open(self, now: float, demand: float, buckets: Buckets, rows: Floats) -> None:
         """Keep the features of a forecast, to be trained on once its outcome is known."""
-        self._open.append(_Example(now, busy, buckets, rows))
+        self._open.append(_Example(now, whole_nodes(demand), buckets, rows))
 
-    def note_arrival(self, now: float, taken_before: float, taken: float) -> int:
+    def note_arrival(self, now: float, demand_before: float, demand: float) -> int:
         """Add a job's arrival to the outcome of each open forecast.
 
         Nodes that other work frees meanwhile count towards the job, and nodes that it takes count
         against. Returns the spares that it would have taken since the oldest forecast, or 0.
         """
-        before, after, need = whole_nodes(taken_before), whole_nodes(taken), 0
+        before, after, need = whole_nodes(demand_before), whole_nodes(demand), 0
         for example in reversed(self._open):
             free, need = example.buckets.spans[-1][1], 0
             # Behind a full pool, no spare would have helped it.

@@ -97,8 +97,8 @@ class Situation(Struct):
     now: float
     short: bool = False
     """Whether pending pods are waiting for a node of the pool to wake."""
-    supply: Callable[[frozenset[str] | None], Supply] | None = None
-    """Counts among the named nodes, or all. That takes time, so it is done on demand."""
+    supply: Callable[..., Supply] | None = None
+    """Counts among all nodes, or those of a shape. That takes time, so it is done on demand."""
     shapes: ShapeFinder | None = None
     """A trace has no nodes, and so neither of these two."""
 

@@ -44,6 +44,11 @@ class JobShape(Struct, frozen=True):
     """How many nodes it fills."""
     pool: str
 
+    @property
+    def cpu_milli(self) -> int:
+        """The CPU that all its pods request together."""
+        return sum(part.count * dict(part.needs.requests)["cpu"] for part in self.parts)
+
 
 class Shaper:
     """Cuts jobs into pods that fit the fleet, and caches the result for equal jobs."""

@@ -6,7 +6,6 @@ machine without deciding anything. Both ends are stamped by this machine's clock
 """
 
 import asyncio
-import math
 import os
 import random
 import statistics
@@ -16,6 +15,7 @@ from dataclasses import dataclass, replace
 
 import aiohttp
 
+from wattnap.core.forecast.statistics import percentile
 from wattnap.errors import WattnapError
 from wattnap.kube.client.rest import Client, Json, connect
 from wattnap.kube.client.watch import Watch
@@ -158,10 +158,9 @@ def spread(seconds: Sequence[float]) -> dict[str, float]:
 
     Percentiles are by nearest rank, so each is a time that was measured.
     """
-    ranked = sorted(seconds)
     ranks = {"P50": 50, "P95": 95, "Max": 100}
-    at_rank = {name: ranked[math.ceil(len(ranked) * p / 100) - 1] for name, p in ranks.items()}
-    return {"Mean": statistics.fmean(ranked)} | at_rank
+    at_rank = {name: percentile(seconds, p) for name, p in ranks.items()}
+    return {"Mean": statistics.fmean(seconds)} | at_rank
 
 
 def run_reaction(nodes: int, trials: int, seed: int, progress: harness.Progress) -> Result:

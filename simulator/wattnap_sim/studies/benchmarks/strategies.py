@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import TypeVar
 
+from wattnap.core.forecast.statistics import percentile
 from wattnap.core.model.policy import PoolPolicy
 from wattnap_sim.replay.engine import Baseline, baseline, replay
 from wattnap_sim.replay.lower_bound import lower_bound_kwh
@@ -89,7 +90,9 @@ def run_strategies(
         say(f"Replaying {log.file}")
         trace = log.read(data)
         seeing = log.scenario(trace, train_seconds, run_seconds)
-        blind = log.scenario(trace, train_seconds, run_seconds, queue=False)
+        blind = (
+            log.scenario(trace, train_seconds, run_seconds, queue=False) if hide_queue else seeing
+        )
         table += _compare(log, seeing, blind, entries, figures)
     targets = _sum_up("adaptive", "", logs, figures)
     if hide_queue:
@@ -128,14 +131,14 @@ def _measure(
     scenario: Scenario, base: Baseline, least_kwh: float, policy: PoolPolicy, _: Report
 ) -> _Run:
     outcome = replay(scenario, policy)
-    added = [a - b for a, b in zip(outcome.waits, base.always_on.waits, strict=True)] or [0]
+    added = base.added_waits(outcome) or [0]
     means = [total / jobs for jobs, total in enumerate(itertools.accumulate(added), 1)]
     early = sum(task.arrival < scenario.begin + _WEEK_SECONDS for task in scenario.tasks)
     node_days = len(scenario.machines) * (scenario.end - scenario.begin) / DAY_SECONDS
     return _Run(
         means[-1],
         max(means[early - 1 :]),
-        sorted(added)[math.ceil(0.95 * len(added)) - 1],
+        percentile(added, 95),
         outcome.energy_kwh - least_kwh,
         outcome.wakes / node_days,
     )

@@ -21,10 +21,7 @@ def staying_kwh(scenario: Scenario, waits: Sequence[float]) -> float:
     tasks, kinds = scenario.tasks, scenario.kinds
     starts = np.array([task.arrival for task in tasks]) + waits
     ends = starts + [task.run_seconds for task in tasks]
-    cpus = [
-        sum(part.count * dict(part.needs.requests)["cpu"] for part in task.shape.parts) / 1000
-        for task in tasks
-    ]
+    cpus = [task.shape.cpu_milli / 1000 for task in tasks]
     # The variables are each job's CPUs on each kind, and then each kind's busy CPUs at each time.
     times, jobs = np.unique([starts, ends]), np.arange(len(tasks))
     places = times.searchsorted(np.concatenate([starts, ends])), np.tile(jobs, 2)

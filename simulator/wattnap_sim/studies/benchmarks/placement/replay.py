@@ -56,7 +56,7 @@ def bound_kwh(scenario: Scenario, waits: Sequence[float]) -> float:
         capacity[(profile.busy_watts - profile.off_watts) / cpu] += cpu
     changes = Counter({scenario.begin: 0})
     for task, wait in zip(scenario.tasks, waits, strict=True):
-        cpu = sum(part.count * dict(part.needs.requests)["cpu"] for part in task.shape.parts)
+        cpu = task.shape.cpu_milli
         changes[task.arrival + wait] += cpu
         changes[task.arrival + wait + task.run_seconds] -= cpu
 
